@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace lockstep {
+
+using Size2d = std::array<int64_t, 2>;  // Height and width.
+
+namespace layer {
+
+struct Linear {
+  int64_t features = 0;
+  bool bias = true;
+};
+struct Conv2d {
+  int64_t channels = 0;
+  Size2d kernel = {};
+  Size2d stride = {1, 1};
+  Size2d padding = {};
+  int64_t groups = 1;
+  bool bias = true;
+};
+struct Pool {
+  Size2d kernel = {};
+  Size2d stride = {};
+  Size2d padding = {};
+};
+struct MaxPool : Pool {};
+struct AvgPool : Pool {};
+struct BatchNorm {};
+struct LayerNorm {};  // Over the last dimension.
+struct Dropout {
+  double p = 0.5;
+};
+struct Relu {};
+struct Gelu {};
+struct Silu {};
+struct Tanh {};
+struct Sigmoid {};
+struct Flatten {};
+
+using Any = std::variant<Linear, Conv2d, MaxPool, AvgPool, BatchNorm, LayerNorm, Dropout, Relu, Gelu,
+                         Silu, Tanh, Sigmoid, Flatten>;
+
+}  // namespace layer
+
+struct SequentialConfig {
+  std::vector<layer::Any> layers;
+  // Optional: where each layer was written, such as "job.yaml:7:5", to start its errors with.
+  std::vector<std::string> origins;
+};
+
+struct ResNetConfig {
+  int depth = 18;  // 18, 34 or 50.
+  int64_t classes = 1000;
+  bool small_stem = false;  // 3×3 with no pooling, for small images.
+};
+
+struct Gpt2Config {
+  int64_t vocab = 0;
+  int64_t context = 0;
+  int64_t layers = 0;
+  int64_t heads = 0;
+  int64_t width = 0;
+  double dropout = 0;
+};
+
+using ModelConfig = std::variant<SequentialConfig, ResNetConfig, Gpt2Config>;
+
+}  // namespace lockstep

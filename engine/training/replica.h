@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "engine/data/batch.h"
+
+namespace lockstep {
+
+class Communicator;
+class Device;
+namespace proto {
+class Plan;
+}
+
+enum class Phase : uint8_t { kTrain, kEvaluate };
+
+// The same on every replica.
+struct StepResult {
+  float loss = 0;       // The mean over the global batch's targets, before the update.
+  float grad_norm = 0;  // Before clipping.
+  bool applied = true;  // False if either is not finite. The state is then untouched.
+};
+
+// Sums over a global batch, the same on every replica.
+struct EvalSums {
+  double loss = 0;
+  double correct = 0;  // 0 under a loss that has no accuracy (kMse).
+  double targets = 0;
+};
+
+// One rank's part of a plan, ready to run: its state, and its programs bound to a device.
+class Replica {
+ public:
+  // Compiles every program and initialises the state that is not `from_file`. The communicator
+  // is null for a plan of one replica. It and the device must outlive this object.
+  Replica(const proto::Plan& plan, Device& device, Communicator* communicator);
+  ~Replica();
+
+  // The samples that this replica needs from a global batch of that size; possibly none.
+  // Any thread may call it.
+  SampleRange Share(Phase phase, int64_t batch) const;
+
+  // Steps count from 1. Every replica makes the same calls of these two, in the same order.
+  StepResult Step(int64_t step, double learning_rate, const Batch& batch);
+  EvalSums Evaluate(const Batch& batch);
+
+  // Copy a range of a state tensor, from byte `offset` of its row-major form.
+  void ReadState(const std::string& name, int64_t offset, std::span<std::byte> to);
+  void WriteState(const std::string& name, int64_t offset, std::span<const std::byte> from);
+
+  // What this replica has given to collectives so far.
+  int64_t sent_bytes() const;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/data/batch.h"
+#include "engine/models/model_config.h"
+#include "engine/training/recipe.h"
+
+namespace lockstep {
+
+class Module;
+namespace proto {
+class Plan;
+}
+
+struct ModelTensor {
+  std::string name;
+  TensorType type;
+  bool trainable = true;  // False for running statistics.
+  bool used = true;       // Whether the loss has a gradient for it.
+};
+
+// What a job runs on.
+struct Workload {
+  int replicas = 1;
+  std::vector<int64_t> train_batches;  // Every size of global batch that will occur.
+  std::vector<int64_t> eval_batches;
+  std::vector<std::string> from_file;  // Model tensors whose first value the caller writes.
+};
+
+// A model with its loss, checked against the data's shapes. It holds no weights, so it can plan
+// a model that this process has no room for.
+class TracedModel {
+ public:
+  // Throws kBadInput if the model, the samples and the loss do not fit each other.
+  TracedModel(const ModelConfig& config, const SampleSpec& samples, Loss loss);
+  TracedModel(std::unique_ptr<Module> module, const SampleSpec& samples, Loss loss);
+  ~TracedModel();
+
+  // Parameters and buffers, in the order of PyTorch's state_dict. A tied one appears once.
+  const std::vector<ModelTensor>& tensors() const { return tensors_; }
+  // Cross-entropy's targets must be below this, or be kIgnoredTarget.
+  std::optional<int64_t> classes() const { return classes_; }
+  // Inputs that index an embedding must be below this.
+  std::optional<int64_t> vocabulary() const { return vocabulary_; }
+
+  // Traces, differentiates, adds the optimizer and partitions. Throws kBadInput if some batch
+  // cannot be trained, as one value per channel cannot under batch norm.
+  proto::Plan Compile(const Recipe& recipe, const Workload& workload) const;
+
+ private:
+  std::unique_ptr<Module> module_;
+  SampleSpec samples_;
+  Loss loss_;
+  std::vector<ModelTensor> tensors_;
+  std::optional<int64_t> classes_;
+  std::optional<int64_t> vocabulary_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,9 @@
+# The peers of the interoperability tests and the benchmarks. Lockstep never links them.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.13
+  - pytorch-cpu=2.14.1
+  - pytest
+  - pyyaml
+  - safetensors
+  - transformers

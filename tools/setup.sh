@@ -1,0 +1,133 @@
+# shellcheck shell=bash
+# Installs the pinned toolchain into the user's cache folder, with no root.
+# Sourced by ./dev and ./trainctl, which set ROOT to the checkout.
+
+CACHE=${LOCKSTEP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/lockstep}
+
+say() { printf 'lockstep: %s\n' "$*" >&2; }
+die() {
+  say "$@"
+  exit 1
+}
+
+# Runs a command while holding the lock called $1, so that two set-ups do not interleave.
+locked() {
+  mkdir -p "$CACHE/locks"
+  (
+    flock 9
+    "${@:2}" 9>&-
+  ) 9>"$CACHE/locks/$1"
+}
+
+create_environment() {
+  local file=$1 prefix=$2 tool
+  [[ -e $prefix/.complete ]] && return
+  tool=$(command -v micromamba || command -v mamba || command -v conda) ||
+    die "the toolchain comes from conda-forge, which needs micromamba, mamba or conda on PATH." \
+      "See https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+  say "installing the packages of ${file#"$ROOT"/} into $prefix"
+  rm -rf "$prefix"
+  "$tool" env create --yes --quiet --prefix "$prefix" --file "$file" >&2 ||
+    die "could not install the packages of $file"
+  touch "$prefix/.complete"
+}
+
+# Prints the prefix of the environment called $1 that the file $2 describes, creating it if needed.
+environment() {
+  local prefix
+  prefix=$CACHE/$1-$(grep -v '^#' "$2" | cksum | cut -d' ' -f1)
+  [[ -e $prefix/.complete ]] || locked "$1" create_environment "$2" "$prefix" || return
+  echo "$prefix"
+}
+
+unpack_debian_packages() {
+  local target=$1 work=$CACHE/apt archive
+  [[ -d $target ]] && return
+  command -v apt-get >/dev/null && command -v dpkg >/dev/null || return
+  say "fetching Debian's ${*:2}"
+  local apt=(apt-get -qq "-oDir::State::Lists=$work/lists" "-oDir::Cache=$work/cache"
+    "-oAPT::Sandbox::User=$(id -un)" -oDebug::NoLocking=1)
+  rm -rf "$work/download"
+  mkdir -p "$work/lists/partial" "$work/cache/archives/partial" "$work/download/root"
+  # One unreachable source fails the update, though the others may be enough.
+  "${apt[@]}" update >&2 || true
+  (cd "$work/download" && "${apt[@]}" download "${@:2}" >&2) || return
+  for archive in "$work"/download/*.deb; do
+    dpkg -x "$archive" "$work/download/root" || return
+  done
+  mv "$work/download/root" "$target"
+}
+
+# Unpacks the Debian packages $2... into the folder $1, unless it exists.
+debian_packages() {
+  [[ -d $1 ]] || locked apt unpack_debian_packages "$@"
+}
+
+# Prints the prefix that holds Gloo, which conda-forge lacks, or nothing where none can be had.
+gloo_prefix() {
+  if debian_packages "$CACHE/gloo" libgloo-dev libgloo0 '?name(^libhiredis[0-9.]+$)' \
+    libibverbs1 libnl-3-200 libnl-route-3-200; then
+    echo "$CACHE/gloo/usr"
+  elif [[ -e /usr/include/gloo/context.h ]]; then
+    echo /usr
+  else
+    say "Gloo is neither installed nor to be had from apt: this build runs one worker a job"
+  fi
+}
+
+# Installs the toolchain, puts it on PATH and points Bazel at it.
+use_toolchain() {
+  local prefix gloo options
+  prefix=$(environment toolchain "$ROOT/environment.yml") || exit
+  gloo=$(gloo_prefix)
+  export LOCKSTEP_PREFIX=$prefix JAVA_HOME=$prefix/lib/jvm PATH=$prefix/bin:$PATH
+  # Old-style RPATHs apply to dependencies too, so the system's libraries stay out of the process.
+  options="# Written by ./dev.
+build --repo_env=LOCKSTEP_PREFIX=$prefix
+build --repo_env=LOCKSTEP_GLOO=$gloo
+build --repo_env=CC=$prefix/bin/x86_64-conda-linux-gnu-gcc
+build --repo_env=BAZEL_CXXOPTS=-std=c++20:-isystem:$prefix/include
+build --repo_env=BAZEL_LINKOPTS=-L$prefix/lib:-Wl,-rpath,$prefix/lib:-Wl,-rpath-link,$prefix/lib:-Wl,--allow-shlib-undefined:-Wl,--disable-new-dtags
+build --disk_cache=$CACHE/bazel"
+  [[ $(cat "$ROOT/.toolchain.bazelrc" 2>/dev/null) == "$options" ]] ||
+    echo "$options" >"$ROOT/.toolchain.bazelrc"
+}
+
+# Builds trainctl and traind, and sets BIN to their folder. Starting Bazel takes seconds, so it is
+# skipped when no source has changed since the last build began.
+build_commands() {
+  BIN=$ROOT/build/bin
+  local stamp=$ROOT/build/stamp command
+  if [[ -e $stamp && -x $BIN/trainctl && -x $BIN/traind ]] && [[ -z $(cd "$ROOT" &&
+    find .bazelrc .toolchain.bazelrc WORKSPACE comm engine kernels proto scheduler third_party \
+      tools -newer "$stamp" -print -quit) ]]; then
+    return
+  fi
+  mkdir -p "$BIN"
+  touch "$stamp.$$"
+  if ! (cd "$ROOT" && bazel build //scheduler/cli:trainctl //scheduler/cli:traind >&2); then
+    rm -f "$stamp.$$"
+    die "the build failed"
+  fi
+  # Renaming leaves a running job its old files.
+  for command in trainctl traind; do
+    cp -f "$ROOT/bazel-bin/scheduler/cli/$command" "$BIN/.$command.$$"
+    mv -f "$BIN/.$command.$$" "$BIN/$command"
+  done
+  mv -f "$stamp.$$" "$stamp"
+}
+
+# Links Fashion-MNIST into its example's folder, unless the user has put the files there.
+fetch_fashion_mnist() {
+  local link=$ROOT/examples/fashion-mnist/data files=usr/share/datasets/fashion-mnist
+  [[ -e $link ]] && return
+  if [[ -d /$files ]]; then
+    ln -sfn "/$files" "$link"
+  elif debian_packages "$CACHE/fashion-mnist" dataset-fashion-mnist; then
+    ln -sfn "$CACHE/fashion-mnist/$files" "$link"
+  else
+    say "could not fetch Debian's dataset-fashion-mnist. Download the four .gz files from" \
+      "https://github.com/zalandoresearch/fashion-mnist into $link and launch again."
+    return 2
+  fi
+}
