@@ -4,6 +4,6 @@ dependencies:
   - clang-format=22.1
   - clang-tools=22.1
   - mypy=2.3
-  - python=3.13
+  - python=3.11
   - ruff=0.16
   - shellcheck=0.11
