@@ -1,0 +1,69 @@
+#include "kernels/cpu/cpu_device.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <array>
+#include <thread>
+
+#include "kernels/base/error.h"
+#include "kernels/testing/check.h"
+#include "kernels/testing/generators.h"
+
+namespace lockstep::kernel_testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+std::string FaultOnOneToThreeThreads(const Case& test) {
+  const std::array owners = {MakeCpuDevice(1), MakeCpuDevice(2), MakeCpuDevice(3)};
+  return FindFault(std::array{owners[0].get(), owners[1].get(), owners[2].get()}, test);
+}
+
+class CpuKernel : public ::testing::TestWithParam<size_t> {};
+
+TEST_P(CpuKernel, MatchesTheReference) {
+  const KernelCases& cases = CaseTable()[GetParam()];
+  int faults = 0;
+  for (int seed = 0; seed < cases.count && faults < 5; ++seed) {
+    Dice dice(seed);
+    const std::string fault = FaultOnOneToThreeThreads(cases.generate(dice));
+    if (fault.empty()) continue;
+    ADD_FAILURE() << "seed " << seed << ", " << fault;
+    ++faults;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, CpuKernel, ::testing::Range<size_t>(0, CaseTable().size()),
+                         [](const auto& row) {
+                           return std::string(CaseTable()[row.param].kernel);
+                         });
+
+TEST(CpuDevice, RefusesATypeThatAKernelLacksByName) {
+  const TensorDesc matrix = TensorDesc::RowMajor(DType::kF64, {2, 2});
+  const KernelSpec spec = {kernel::Matmul{}, {matrix, matrix}, {matrix}};
+  EXPECT_THAT([&] { MakeCpuDevice(1)->Prepare(spec); },
+              ThrowsMessage<Error>(AllOf(HasSubstr("matmul"), HasSubstr("f64"))));
+}
+
+TEST(CpuDevice, AKernelRunsOnAnotherThreadThanPreparedIt) {
+  constexpr int64_t kSize = 200;
+  const TensorDesc matrix = TensorDesc::RowMajor(DType::kF32, {kSize, kSize});
+  const std::unique_ptr<Device> device = MakeCpuDevice(3);
+  const std::unique_ptr<Kernel> kernel =
+      device->Prepare({kernel::Matmul{}, {matrix, matrix}, {matrix}});
+  const std::unique_ptr<Allocation> scratch = device->Allocate(kernel->scratch_bytes());
+  std::vector<float> ones(kSize * kSize, 1);
+  std::vector<float> product(ones.size());
+  const std::array inputs = {Buffer{ones.data()}, Buffer{ones.data()}};
+  const std::array outputs = {Buffer{product.data()}};
+  std::thread([&] {
+    kernel->Enqueue(device->stream(), {inputs, outputs, scratch->buffer()});
+  }).join();
+  EXPECT_THAT(product, ::testing::Each(kSize));
+}
+
+}  // namespace
+}  // namespace lockstep::kernel_testing

@@ -1,0 +1,111 @@
+
+#include <optional>
+#include <utility>
+
+#include "kernels/cpu/onednn/kernels.h"
+#include "kernels/cpu/onednn/layouts.h"
+#include "kernels/cpu/onednn/sequence.h"
+#include "kernels/cpu/simd/parallel_for.h"
+
+namespace lockstep::cpu {
+namespace {
+
+// An operand as `count` matrices that lie by rows or by columns.
+struct Matrices {
+  int64_t count = 1;  // 1 too if one matrix repeats.
+  int64_t rows = 0;
+  int64_t columns = 0;
+  bool by_columns = false;
+  int64_t pitch = 0;  // From one row, or column, to the next.
+
+  dnnl::memory::desc Describe(bool batched) const {
+    Shape shape = {rows, columns};
+    Strides strides = by_columns ? Strides{1, pitch} : Strides{pitch, 1};
+    if (batched) {
+      shape.insert(shape.begin(), count);
+      strides.insert(strides.begin(), pitch * (by_columns ? columns : rows));
+    }
+    return {shape, dnnl::memory::data_type::f32, strides};
+  }
+};
+
+// Nothing if oneDNN's fast kernels cannot read it as it lies.
+std::optional<Matrices> AsMatrices(const TensorDesc& desc) {
+  const int64_t rows = desc.shape[desc.rank() - 2];
+  const int64_t columns = desc.shape.back();
+  const std::optional<TensorDesc> stack =
+      desc.Reshaped({desc.elements() / (rows * columns), rows, columns});
+  if (!stack) return std::nullopt;
+  const int64_t count = stack->strides[0] == 0 ? 1 : stack->shape[0];
+  for (const bool by_columns : {false, true}) {
+    const size_t inner = by_columns ? 1 : 2;
+    const size_t outer = 3 - inner;
+    const int64_t length = stack->shape[inner];
+    const int64_t pitch = stack->shape[outer] == 1 ? length : stack->strides[outer];
+    if ((length == 1 || stack->strides[inner] == 1) && pitch >= length &&
+        (count == 1 || stack->strides[0] == pitch * stack->shape[outer])) {
+      return Matrices{count, rows, columns, by_columns, pitch};
+    }
+  }
+  return std::nullopt;
+}
+
+// Whether one row stands for all of an addend.
+bool IsBias(const TensorDesc& addend) {
+  return addend.SameLayout(
+      TensorDesc::RowMajor(addend.dtype, {addend.shape.back()}).BroadcastTo(addend.shape));
+}
+
+void PlanProduct(const KernelSpec& spec, Sequence& steps) {
+  Matrices a = AsMatrices(spec.inputs[0]).value();
+  const Matrices b = AsMatrices(spec.inputs[1]).value();
+  Matrices y = AsMatrices(spec.outputs[0]).value();
+  if (b.count == 1 && !a.by_columns) {  // One tall product is faster than many short ones.
+    a.rows *= std::exchange(a.count, 1);
+    y.rows *= std::exchange(y.count, 1);
+  }
+  const bool batched = y.count > 1;
+  std::vector<Sequence::Binding> bindings = {
+      {DNNL_ARG_SRC, Input(0)}, {DNNL_ARG_WEIGHTS, Input(1)}, {DNNL_ARG_DST, Output(0)}};
+  dnnl::primitive_attr attributes = Sequence::Attributes();
+  dnnl::memory::desc bias;
+  if (spec.inputs.size() > 2 && IsBias(spec.inputs[2])) {
+    bias = Matrices{.rows = 1, .columns = y.columns, .pitch = y.columns}.Describe(batched);
+    bindings.push_back({DNNL_ARG_BIAS, Input(2)});
+  } else if (spec.inputs.size() > 2) {
+    steps.AddCopy(Input(2), spec.inputs[2], spec.outputs[0]);
+    dnnl::post_ops accumulate;
+    accumulate.append_sum();
+    attributes.set_post_ops(accumulate);
+  }
+  steps.Add(
+      dnnl::matmul::primitive_desc(Sequence::Engine(), a.Describe(batched), b.Describe(batched),
+                                   bias, y.Describe(batched), attributes),
+      bindings);
+}
+
+}  // namespace
+
+void ChooseLayouts(const kernel::Matmul& /*op*/, KernelSpec& spec) {
+  TensorDesc& a = spec.inputs[0];
+  TensorDesc& b = spec.inputs[1];
+  if (a.elements() == 0 || b.elements() == 0) return;
+  if (!AsMatrices(b)) MakeRowMajor(b);
+  // oneDNN counts the products by its operands, so they cannot both repeat.
+  const std::optional<Matrices> left = AsMatrices(a);
+  if (!left || (left->count * left->rows * left->columns != a.elements())) MakeRowMajor(a);
+}
+
+std::unique_ptr<Kernel> Prepare(const kernel::Matmul& /*op*/, const KernelSpec& spec, int threads) {
+  const int64_t depth = spec.inputs[0].shape.back();
+  threads = ThreadsForProducts(threads, spec.outputs[0].elements() * depth);
+  return Sequence::Build("matmul", spec, threads, [&](Sequence& steps) {
+    if (depth == 0 && spec.inputs.size() > 2) {
+      steps.AddCopy(Input(2), spec.inputs[2], spec.outputs[0]);
+    } else if (!PlanZerosIfEmpty(spec, steps)) {
+      PlanProduct(spec, steps);
+    }
+  });
+}
+
+}  // namespace lockstep::cpu
