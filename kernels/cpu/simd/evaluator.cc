@@ -1,0 +1,102 @@
+#include "kernels/cpu/simd/evaluator.h"
+
+#include <memory>
+
+#include "kernels/cpu/simd/operands.h"
+#include "kernels/host_device.h"
+
+namespace lockstep::cpu {
+
+int64_t Evaluator::ScratchBytes(const Program& program) {
+  const size_t tables =
+      program.values.size() * sizeof(Lanes) + program.loads.size() * sizeof(Gathered);
+  return program.value_bytes + RoundUp(static_cast<int64_t>(tables), kBufferAlignment);
+}
+
+Evaluator::Evaluator(const Program& program, const Tiling& tiling, const KernelArgs& args,
+                     int thread)
+    : program_(program), tiling_(tiling), inputs_(args.inputs) {
+  const Buffer space = args.scratch + thread * ScratchBytes(program);
+  lanes_ = HostAddress<Lanes>(space + program.value_bytes);
+  gathered_ = reinterpret_cast<Gathered*>(lanes_ + program.values.size());
+  std::uninitialized_value_construct_n(gathered_, program.loads.size());
+  for (size_t i = 0; i < program.values.size(); ++i) {
+    const Program::Value& value = program.values[i];
+    const int64_t mask = value.kind == Program::Kind::kUniform ? Lanes::kUniform : Lanes::kVarying;
+    std::construct_at(lanes_ + i, Lanes{HostAddress(space + value.offset), mask});
+  }
+
+  for (const Program::Constant& constant : program.constants) {
+    SetUniform(constant.value, constant.number);
+  }
+  for (const Program::Load& load : program.uniform_loads) {
+    SetUniform(load.value, LoadElement(load.dtype, HostAddress(inputs_[load.input]), 0));
+  }
+  for (const Program::Step& step : program.uniform_steps) {
+    RunStep(step, 1);
+    SetUniform(step.result, Element(step.result, 0));
+  }
+}
+
+void Evaluator::Offer(size_t result, void* packed) {
+  const int value = program_.results[result];
+  if (program_.values[value].after_inputs) lanes_[value].data = packed;
+}
+
+void Evaluator::Run(const Tile& tile) {
+  LoadInputs(tile);
+  for (const Program::Step& step : program_.steps) {
+    if (!step.selects || !PassOn(step)) RunStep(step, tile.rows * tile.columns);
+  }
+}
+
+void Evaluator::SetUniform(int value, double number) {
+  const DType stored = program_.values[value].stored;
+  void* data = lanes_[value].data;
+  StoreElement(stored, data, 0, number);
+  if (stored == DType::kF32) BestRoutines().repeat(data, data, kUniformLanes);
+}
+
+void Evaluator::LoadInputs(const Tile& tile) {
+  for (size_t i = 0; i < program_.loads.size(); ++i) {
+    const Program::Load& load = program_.loads[i];
+    const int64_t bytes = SizeOf(load.dtype);
+    const Block block = tiling_.Locate(tile, load.input, inputs_[load.input], bytes);
+    if (tiling_.IsPacked(load.input)) {
+      lanes_[load.value].data = block.data;
+      continue;
+    }
+    // A broadcast operand, such as a value for each channel, is the same in tile after tile.
+    const Gathered wanted = {block.data, tile.rows, tile.columns};
+    if (gathered_[i] == wanted) continue;
+    gathered_[i] = wanted;
+    CopyBlock(block, {lanes_[load.value].data, tile.columns}, tile.rows, tile.columns, bytes);
+  }
+}
+
+bool Evaluator::PassOn(const Program::Step& step) {
+  const bool holds = *static_cast<const float*>(lanes_[step.operands[0]].data) != 0;
+  const int chosen = step.operands[holds ? 1 : 2];
+  if (program_.values[chosen].kind != Program::Kind::kTemporary) return false;
+  lanes_[step.result].data = lanes_[chosen].data;
+  return true;
+}
+
+void Evaluator::RunStep(const Program::Step& step, int64_t count) {
+  const auto [a, b, c] = step.operands;
+  void* out = lanes_[step.result].data;
+  if (step.map != nullptr) {
+    step.map(lanes_[a], lanes_[b], lanes_[c], out, count);
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    const double exact = Evaluate(step.op, Element(a, i), Element(b, i), Element(c, i));
+    StoreElement(program_.values[step.result].stored, out, i, RoundTo(step.dtype, exact));
+  }
+}
+
+double Evaluator::Element(int value, int64_t index) const {
+  return LoadElement(program_.values[value].stored, lanes_[value].data, index & lanes_[value].mask);
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,179 @@
+#include "kernels/cpu/simd/program.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/cpu/simd/tiling.h"
+
+namespace lockstep::cpu {
+namespace {
+
+using Kind = Program::Kind;
+using Step = Program::Step;
+
+bool IsPredicate(ExprOp op) {
+  return op == ExprOp::kIsFinite || (op >= ExprOp::kEqual && op <= ExprOp::kLessEqual);
+}
+
+// Whether computing in floats gives a value of the instruction's type, with no further rounding.
+bool FitsFloats(const Instruction& instruction, const Expr& expr) {
+  const ExprOp op = instruction.op;
+  if (LaneType(instruction.dtype) != DType::kF32) return false;
+  DType widest = DType::kBool;
+  for (int i = 0; i < Arity(op); ++i) {
+    const DType dtype = expr.code[instruction.operands[i]].dtype;
+    if (LaneType(dtype) != DType::kF32) return false;
+    widest = std::max(widest, dtype);
+  }
+  if (instruction.dtype == DType::kF32 || IsPredicate(op)) return true;
+  const bool picks_operand = op == ExprOp::kCast || op == ExprOp::kMax || op == ExprOp::kMin ||
+                             op == ExprOp::kWhere || (op == ExprOp::kMul && widest == DType::kBool);
+  return picks_operand && widest <= instruction.dtype;
+}
+
+class ProgramBuilder {
+ public:
+  ProgramBuilder(const Expr& expr, const std::vector<TensorDesc>& inputs)
+      : expr_(expr), inputs_(inputs) {}
+
+  Program Build(const std::vector<DType>& stored) && {
+    for (const Instruction& instruction : expr_.code) value_of_.push_back(Lower(instruction));
+    for (size_t i = 0; i < stored.size(); ++i) AddResult(value_of_[expr_.results[i]], stored[i]);
+    MarkValuesAfterInputs();
+    PlaceValues();
+    return std::move(program_);
+  }
+
+ private:
+  Kind KindOf(int value) const { return program_.values[value].kind; }
+
+  int AddValue(Kind kind, DType stored) {
+    program_.values.push_back({kind, stored});
+    return static_cast<int>(program_.values.size()) - 1;
+  }
+
+  int AddStep(Step step, Kind kind, DType stored) {
+    step.result = AddValue(kind, stored);
+    (kind == Kind::kUniform ? program_.uniform_steps : program_.steps).push_back(step);
+    return step.result;
+  }
+
+  int Convert(int value, DType stored, MapFunction map) {
+    return AddStep({map, ExprOp::kCast, stored, {value, value, value}}, Kind::kTemporary, stored);
+  }
+
+  int Lower(const Instruction& instruction) {
+    if (instruction.op == ExprOp::kInput)
+      return LowerInput(static_cast<size_t>(instruction.immediate));
+    if (instruction.op != ExprOp::kConstant) return LowerOp(instruction);
+    const int value = AddValue(Kind::kUniform, LaneType(instruction.dtype));
+    program_.constants.push_back({value, RoundTo(instruction.dtype, instruction.immediate)});
+    return value;
+  }
+
+  int LowerInput(size_t input) {
+    const DType dtype = inputs_[input].dtype;
+    if (inputs_[input].span_bytes() <= SizeOf(dtype)) {
+      const int value = AddValue(Kind::kUniform, LaneType(dtype));
+      program_.uniform_loads.push_back({value, input, dtype});
+      return value;
+    }
+    const int value = AddValue(Kind::kInput, dtype);
+    program_.loads.push_back({value, input, dtype});
+    return LaneType(dtype) == dtype ? value
+                                    : Convert(value, DType::kF32, routines_.bytes_to_floats);
+  }
+
+  int LowerOp(const Instruction& instruction) {
+    Step step = {.op = instruction.op, .dtype = instruction.dtype};
+    Kind kind = Kind::kUniform;
+    for (int i = 0; i < 3; ++i) {
+      step.operands[i] = value_of_[instruction.operands[i < Arity(step.op) ? i : 0]];
+      if (KindOf(step.operands[i]) != Kind::kUniform) kind = Kind::kTemporary;
+    }
+    if (FitsFloats(instruction, expr_)) {
+      if (step.op == ExprOp::kCast) return step.operands[0];
+      step.map = routines_.map(step.op);
+      step.selects = step.op == ExprOp::kWhere && KindOf(step.operands[0]) == Kind::kUniform;
+    }
+    return AddStep(step, kind, LaneType(step.dtype));
+  }
+
+  void AddResult(int value, DType stored) {
+    // Storing one result may overwrite an input that is another result.
+    const bool at_risk = KindOf(value) == Kind::kInput && expr_.results.size() > 1;
+    if (LaneType(stored) != stored) {
+      value = Convert(value, stored, routines_.floats_to_bytes);
+    } else if (at_risk || KindOf(value) == Kind::kUniform) {
+      value =
+          Convert(value, stored, stored == DType::kF32 ? routines_.map(ExprOp::kCast) : nullptr);
+    }
+    program_.results.push_back(value);
+  }
+
+  void MarkValuesAfterInputs() {
+    for (size_t i = program_.steps.size(); i-- > 0;) {
+      const Step& step = program_.steps[i];
+      program_.values[step.result].after_inputs = true;
+      if (std::any_of(step.operands.begin(), step.operands.end(),
+                      [&](int operand) { return KindOf(operand) == Kind::kInput; })) {
+        break;
+      }
+    }
+  }
+
+  // The last step that needs each value. A selection's operands last as long as its result.
+  std::vector<size_t> LastUses() const {
+    std::vector<size_t> last_use(program_.values.size());
+    for (int result : program_.results) last_use[result] = program_.steps.size();
+    for (size_t i = program_.steps.size(); i-- > 0;) {
+      const Step& step = program_.steps[i];
+      last_use[step.result] = std::max(last_use[step.result], i + 1);
+      const size_t until = step.selects ? last_use[step.result] : i;
+      for (int operand : step.operands) last_use[operand] = std::max(last_use[operand], until);
+    }
+    return last_use;
+  }
+
+  void AddPlace(Program::Value& value) {
+    const int64_t elements = value.kind == Kind::kUniform ? kUniformLanes : kTileElements;
+    value.offset = program_.value_bytes;
+    program_.value_bytes += elements * SizeOf(value.stored);
+  }
+
+  void PlaceValues() {
+    std::vector<Program::Value>& values = program_.values;
+    for (Program::Value& value : values) {
+      if (value.kind != Kind::kTemporary) AddPlace(value);
+    }
+    const std::vector<size_t> last_use = LastUses();
+    std::vector<int> tenants;  // The latest value in each shared place.
+    for (size_t i = 0; i < program_.steps.size(); ++i) {
+      const int result = program_.steps[i].result;
+      const auto free = std::find_if(tenants.begin(), tenants.end(), [&](int tenant) {
+        return last_use[tenant] <= i && values[tenant].stored == values[result].stored;
+      });
+      if (free == tenants.end()) {
+        AddPlace(values[result]);
+        tenants.push_back(result);
+      } else {
+        values[result].offset = values[std::exchange(*free, result)].offset;
+      }
+    }
+  }
+
+  const Expr& expr_;
+  const std::vector<TensorDesc>& inputs_;
+  const Routines& routines_ = BestRoutines();
+  Program program_;
+  std::vector<int> value_of_;  // For each instruction.
+};
+
+}  // namespace
+
+Program CompileProgram(const Expr& expr, const std::vector<TensorDesc>& inputs,
+                       const std::vector<DType>& stored) {
+  return ProgramBuilder(expr, inputs).Build(stored);
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,51 @@
+#include "kernels/cpu/simd/routines.h"
+
+#include "kernels/cpu/highway_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd/routines.cc"
+#include "hwy/foreach_target.h"
+// Only after foreach_target.h:
+#include "hwy/highway.h"
+#include "kernels/cpu/simd/routines/fold-inl.h"
+#include "kernels/cpu/simd/routines/map-inl.h"
+#include "kernels/cpu/simd/routines/move-inl.h"
+#include "kernels/cpu/simd/routines/multiply-inl.h"
+#include "kernels/cpu/simd/routines/random-inl.h"
+#include "kernels/cpu/simd/routines/softmax-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE {
+
+static const Routines* TargetRoutines() {
+  static constexpr Routines kRoutines = {
+      .map = MapOf<>,
+      .bytes_to_floats = BytesToFloats,
+      .floats_to_bytes = FloatsToBytes,
+      .fold = FoldOf,
+      .transpose = Transpose,
+      .repeat = Repeat,
+      .random = RandomBlocks,
+      .exp_sum = SumOfExp,
+      .scaled_softmax = ScaledSoftmax,
+      .panel_width = kPanelWidth,
+      .multiply = Multiply,
+      .panel_softmax = PanelSoftmax,
+      .panel_softmax_grad = PanelSoftmaxGrad,
+      .panel_dot = PanelDot,
+  };
+  return &kRoutines;
+}
+
+}  // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep::cpu {
+
+HWY_EXPORT(TargetRoutines);
+
+const Routines& BestRoutines() { return *HWY_DYNAMIC_DISPATCH(TargetRoutines)(); }
+
+}  // namespace lockstep::cpu
+#endif

@@ -1,0 +1,127 @@
+#include "kernels/cpu/simd/tiling.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "kernels/host_device.h"
+
+namespace lockstep::cpu {
+namespace {
+
+// The axes along which the tensor has different elements, from the largest stride down.
+Axes VaryingAxes(const TensorDesc& tensor) {
+  Axes axes = tensor.AxisOrder();
+  std::erase_if(axes,
+                [&](int64_t axis) { return tensor.strides[axis] == 0 || tensor.shape[axis] <= 1; });
+  return axes;
+}
+
+bool Continues(const Loop& outer, const Loop& inner) {
+  return std::equal(outer.strides.begin(), outer.strides.end(), inner.strides.begin(),
+                    [&](int64_t a, int64_t b) { return a == b * inner.size; });
+}
+
+// Makes the loop take `step` of its iterations at a time.
+void Coarsen(Loop& loop, int64_t step) {
+  loop.size = (loop.size + step - 1) / step;
+  for (int64_t& stride : loop.strides) stride *= step;
+}
+
+}  // namespace
+
+Axes LeadingAxisOrder(const std::vector<TensorDesc>& inputs, int rank) {
+  Axes leading;
+  int64_t most_bytes = 0;
+  for (const TensorDesc& input : inputs) {
+    Axes axes = VaryingAxes(input);
+    int64_t bytes = SizeOf(input.dtype);
+    for (int64_t axis : axes) bytes *= input.shape[axis];
+    if (bytes > most_bytes) {
+      most_bytes = bytes;
+      leading = std::move(axes);
+    }
+  }
+  Axes order(rank);
+  auto next = leading.begin();
+  for (int axis = 0; axis < rank; ++axis) {
+    order[axis] = std::count(leading.begin(), leading.end(), axis) > 0 ? *next++ : axis;
+  }
+  return order;
+}
+
+std::vector<Loop> NestLoops(const std::vector<TensorDesc>& operands, const Axes& order) {
+  const Loop once = {1, Strides(operands.size())};
+  if (operands[0].elements() == 0) return {once, {0, once.strides}};
+  std::vector<Loop> loops;
+  for (int64_t axis : order) {
+    Loop loop = {operands[0].shape[axis]};
+    if (loop.size == 1) continue;
+    for (const TensorDesc& operand : operands) loop.strides.push_back(operand.strides[axis]);
+    if (!loops.empty() && Continues(loops.back(), loop)) {
+      loop.size *= loops.back().size;
+      loops.pop_back();
+    }
+    loops.push_back(std::move(loop));
+  }
+  while (loops.size() < 2) loops.insert(loops.begin(), once);
+  return loops;
+}
+
+Tiling::Tiling(std::vector<Loop> loops, int64_t most_elements, int64_t most_columns)
+    : grid_(std::move(loops)),
+      rows_(grid_[grid_.size() - 2]),
+      columns_(grid_.back()),
+      tile_columns_(std::clamp<int64_t>(columns_.size, 1, most_columns)),
+      tile_rows_(std::clamp<int64_t>(most_elements / tile_columns_, 1, rows_.size)),
+      fastest_first_(grid_.size()) {
+  Coarsen(grid_[grid_.size() - 2], tile_rows_);
+  Coarsen(grid_.back(), tile_columns_);
+  std::iota(fastest_first_.rbegin(), fastest_first_.rend(), 0);
+  for (const Loop& loop : grid_) count_ *= loop.size;
+}
+
+bool Tiling::IsPacked(size_t operand) const {
+  return (tile_columns_ == 1 || column_stride(operand) == 1) &&
+         (tile_rows_ == 1 ||
+          (tile_columns_ == columns_.size && row_stride(operand) == tile_columns_));
+}
+
+int64_t Tiling::GroupBy(size_t operand) {
+  const auto stays = [&](size_t loop) { return grid_[loop].strides[operand] == 0; };
+  std::stable_partition(fastest_first_.begin(), fastest_first_.end(), stays);
+  int64_t group = 1;
+  for (size_t loop : fastest_first_) group *= stays(loop) ? grid_[loop].size : 1;
+  return group;
+}
+
+Block Tiling::Locate(const Tile& tile, size_t operand, Buffer start, int64_t element_bytes) const {
+  return {HostAddress(start + Offset(tile, operand) * element_bytes), row_stride(operand),
+          column_stride(operand)};
+}
+
+Tile Tiling::At(int64_t number) const {
+  Tile tile;
+  for (size_t loop : fastest_first_) {
+    tile.position[loop] = number % grid_[loop].size;
+    number /= grid_[loop].size;
+  }
+  Measure(tile);
+  return tile;
+}
+
+void Tiling::Advance(Tile& tile) const {
+  for (size_t loop : fastest_first_) {
+    if (++tile.position[loop] < grid_[loop].size) break;
+    tile.position[loop] = 0;
+  }
+  Measure(tile);
+}
+
+void Tiling::Measure(Tile& tile) const {
+  const size_t last = grid_.size() - 1;
+  tile.rows = std::min(tile_rows_, rows_.size - tile.position[last - 1] * tile_rows_);
+  tile.columns = std::min(tile_columns_, columns_.size - tile.position[last] * tile_columns_);
+}
+
+}  // namespace lockstep::cpu
