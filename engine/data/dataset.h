@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/data/batch.h"
+#include "engine/data/data_config.h"
+
+namespace lockstep {
+
+class Column;
+
+enum class Split : uint8_t { kTrain, kEval };
+
+// The types that the model and the loss take.
+struct SampleNeeds {
+  bool token_inputs = false;  // i32 for an embedding (gpt2); otherwise f32.
+  bool class_targets = true;  // i32 for cross-entropy; otherwise f32.
+};
+
+// What integer fields must stay below. The model's trace supplies both.
+struct ValueLimits {
+  std::optional<int64_t> classes;     // Targets, which may also be -100.
+  std::optional<int64_t> vocabulary;  // Inputs.
+};
+
+// With a sample's position in its global batch, these fix its augmentation.
+struct StepKey {
+  uint64_t seed = 0;
+  int64_t step = 1;
+};
+
+// An index of samples of one shape. Any thread may read it. Faults in the files are kBadInput
+// errors that name the file and the cause.
+class Dataset {
+ public:
+  // Checks each file's header and size, and inflates compressed ones. It reads no other sample
+  // data. A data set is never empty. kEval needs `config.eval`.
+  Dataset(const DataConfig& config, Split split, SampleNeeds needs);
+  Dataset(Dataset&&) noexcept;
+  Dataset& operator=(Dataset&&) noexcept;
+  ~Dataset();
+
+  int64_t size() const { return size_; }
+  const SampleSpec& spec() const { return spec_; }
+
+  // Throws unless these samples have the fields and shapes of the training set's.
+  void CheckSameSpec(const Dataset& train) const;
+
+  // Throws at the first label or token that is out of range, among the first kScannedValues of
+  // each field. Read checks the rest as it meets them.
+  static constexpr int64_t kScannedValues = int64_t{1} << 28;
+  void CheckValues(const ValueLimits& limits) const;
+
+  // Fills `batch.fields` with `samples`, which lie at `batch.range` of their global batch.
+  void Read(std::span<const int64_t> samples, const ValueLimits& limits, StepKey key,
+            Batch& batch) const;
+
+ private:
+  int64_t size_ = 0;
+  SampleSpec spec_;
+  std::vector<Column> columns_;  // In the order of Batch::fields.
+};
+
+}  // namespace lockstep

@@ -1,0 +1,86 @@
+#include "kernels/base/file/atomic_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+#include <utility>
+
+#include "kernels/base/error.h"
+
+namespace lockstep {
+namespace {
+
+Error CannotWrite(const std::string& path) {
+  return Failure(path, ": cannot write the file: ", std::generic_category().message(errno));
+}
+
+// Makes a new name durable. Some file systems cannot sync a folder, so this is best effort.
+void SyncFolderOf(const std::string& path) {
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  fsync(descriptor);
+  close(descriptor);
+}
+
+}  // namespace
+
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
+  static std::atomic<int> serial = 0;
+  while (descriptor_ < 0) {
+    temporary_ = absl::StrCat(path_, ".partial-", getpid(), "-", serial++);
+    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor_ < 0 && errno != EEXIST) throw CannotWrite(path_);
+  }
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void AtomicFile::Append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) throw CannotWrite(path_);
+    if (count > 0) bytes.remove_prefix(count);
+  }
+}
+
+void AtomicFile::Close() {
+  // Network file systems report a full disk only here.
+  if (close(std::exchange(descriptor_, -1)) != 0) throw CannotWrite(path_);
+}
+
+void AtomicFile::Replace() {
+  if (descriptor_ >= 0) Close();
+  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) throw CannotWrite(path_);
+  temporary_.clear();
+}
+
+void AtomicFile::PublishNew() {
+  if (fsync(descriptor_) != 0) throw CannotWrite(path_);
+  Close();
+  // Unlike rename, link refuses a name that is taken.
+  if (link(temporary_.c_str(), path_.c_str()) == 0) {
+    unlink(std::exchange(temporary_, "").c_str());
+  } else if (struct stat status = {}; lstat(path_.c_str(), &status) == 0) {
+    throw Failure(path_, ": the file exists already, and was left as it is");
+  } else {
+    Replace();  // This file system has no hard links.
+  }
+  SyncFolderOf(path_);
+}
+
+void ReplaceFile(const std::string& path, std::string_view contents) {
+  AtomicFile file(path);
+  file.Append(contents);
+  file.Replace();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace lockstep {
+
+// Writes under a temporary name beside `path`, so that readers see all of a file or none of it.
+// Errors are kFailed, and name the path. Destruction before publishing leaves nothing behind.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::string path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void Append(std::string_view bytes);
+
+  // Publishes over any file of that name. It does not wait for the disk.
+  void Replace();
+  // Flushes to the disk, then publishes. Throws if the name is taken, and leaves that file alone.
+  void PublishNew();
+
+ private:
+  void Close();
+
+  std::string path_;
+  std::string temporary_;  // Empty once it has been renamed.
+  int descriptor_ = -1;
+};
+
+// Replaces the file at `path`, or creates it, in one step.
+void ReplaceFile(const std::string& path, std::string_view contents);
+
+}  // namespace lockstep
