@@ -3,6 +3,8 @@
 # Sourced by ./dev and ./trainctl, which set ROOT to the checkout.
 
 CACHE=${LOCKSTEP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/lockstep}
+BIN=$ROOT/build/bin
+STAMP=$ROOT/build/stamp
 
 say() { printf 'lockstep: %s\n' "$*" >&2; }
 die() {
@@ -27,7 +29,7 @@ create_environment() {
       "See https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
   say "installing the packages of ${file#"$ROOT"/} into $prefix"
   rm -rf "$prefix"
-  "$tool" env create --yes --quiet --prefix "$prefix" --file "$file" >&2 ||
+  "$tool" env create --yes --quiet --prefix "$prefix" --file "$file" </dev/null >&2 ||
     die "could not install the packages of $file"
   touch "$prefix/.complete"
 }
@@ -71,16 +73,22 @@ gloo_prefix() {
   elif [[ -e /usr/include/gloo/context.h ]]; then
     echo /usr
   else
-    say "Gloo is neither installed nor to be had from apt: this build runs one worker a job"
+    say "Gloo is neither installed nor to be had from apt: this build runs one worker a job." \
+      "./dev build looks for it again."
   fi
 }
 
-# Installs the toolchain, puts it on PATH and points Bazel at it.
+# Installs the toolchain and puts it on PATH.
+enter_toolchain() {
+  LOCKSTEP_PREFIX=$(environment toolchain "$ROOT/environment.yml") || exit
+  export LOCKSTEP_PREFIX JAVA_HOME=$LOCKSTEP_PREFIX/lib/jvm PATH=$LOCKSTEP_PREFIX/bin:$PATH
+}
+
+# The same, and points Bazel at the toolchain and at Gloo.
 use_toolchain() {
-  local prefix gloo options
-  prefix=$(environment toolchain "$ROOT/environment.yml") || exit
+  enter_toolchain
+  local prefix=$LOCKSTEP_PREFIX gloo options
   gloo=$(gloo_prefix)
-  export LOCKSTEP_PREFIX=$prefix JAVA_HOME=$prefix/lib/jvm PATH=$prefix/bin:$PATH
   # Old-style RPATHs apply to dependencies too, so the system's libraries stay out of the process.
   options="# Written by ./dev.
 build --repo_env=LOCKSTEP_PREFIX=$prefix
@@ -93,29 +101,36 @@ build --disk_cache=$CACHE/bazel"
     echo "$options" >"$ROOT/.toolchain.bazelrc"
 }
 
-# Builds trainctl and traind, and sets BIN to their folder. Starting Bazel takes seconds, so it is
-# skipped when no source has changed since the last build began.
-build_commands() {
-  BIN=$ROOT/build/bin
-  local stamp=$ROOT/build/stamp command
-  if [[ -e $stamp && -x $BIN/trainctl && -x $BIN/traind ]] && [[ -z $(cd "$ROOT" &&
-    find .bazelrc .toolchain.bazelrc WORKSPACE comm engine kernels proto scheduler third_party \
-      tools -newer "$stamp" -print -quit) ]]; then
-    return
-  fi
+# Whether BIN holds commands built from today's sources. The stamp dates from the start of the
+# last build, and names the toolchain whose libraries the commands load.
+commands_are_current() {
+  local prefix changed
+  [[ -x $BIN/trainctl && -x $BIN/traind && -e $STAMP ]] && read -r prefix <"$STAMP" &&
+    [[ $prefix == "$CACHE"/* && -e $prefix/.complete ]] &&
+    changed=$(cd "$ROOT" && find .bazelrc .toolchain.bazelrc WORKSPACE environment.yml comm engine \
+      kernels proto scheduler third_party tools/setup.sh -newer "$STAMP" -print -quit 2>&1) &&
+    [[ -z $changed ]]
+}
+
+# Builds trainctl and traind into BIN. The subshell keeps the toolchain off the caller's PATH.
+build_commands() (
+  use_toolchain
+  cd "$ROOT" || exit
   mkdir -p "$BIN"
-  touch "$stamp.$$"
-  if ! (cd "$ROOT" && bazel build //scheduler/cli:trainctl //scheduler/cli:traind >&2); then
-    rm -f "$stamp.$$"
+  trap 'rm -f "$STAMP.$$"' EXIT
+  echo "$LOCKSTEP_PREFIX" >"$STAMP.$$"
+  bazel build //scheduler/cli:trainctl //scheduler/cli:traind </dev/null >&2 ||
     die "the build failed"
-  fi
   # Renaming leaves a running job its old files.
   for command in trainctl traind; do
-    cp -f "$ROOT/bazel-bin/scheduler/cli/$command" "$BIN/.$command.$$"
+    cp -f "bazel-bin/scheduler/cli/$command" "$BIN/.$command.$$"
     mv -f "$BIN/.$command.$$" "$BIN/$command"
   done
-  mv -f "$stamp.$$" "$stamp"
-}
+  mv -f "$STAMP.$$" "$STAMP"
+)
+
+# Starting Bazel takes seconds, so it is skipped when nothing has changed.
+build_commands_if_stale() { commands_are_current || build_commands; }
 
 # Links Fashion-MNIST into its example's folder, unless the user has put the files there.
 fetch_fashion_mnist() {

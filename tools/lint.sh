@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# The lint and format commands of ./dev.
+
+# Installs the linters, moves to the checkout's root, and sorts the files under the given paths
+# (all, if none) into CPP, STARLARK, SHELL_SCRIPTS, PYTHON and TYPED_PYTHON.
+prepare_linters() {
+  local prefix path file paths=()
+  prefix=$(environment lint "$ROOT/tools/environments/lint.yml") || exit
+  export PATH=$prefix/bin:$PATH RUFF_NO_CACHE=true
+  for path in "$@"; do
+    [[ -e $path ]] || die "$path does not exist"
+    paths+=("$(readlink -f "$path")")
+  done
+  cd "$ROOT" || exit
+  git rev-parse --git-dir >/dev/null || die "the files to check come from git, so this needs a clone"
+  CPP=() STARLARK=() SHELL_SCRIPTS=() PYTHON=() TYPED_PYTHON=()
+  while IFS= read -r -d '' file; do
+    [[ -f $file ]] || continue
+    case $file in
+      *.cc | *.h | *.proto) CPP+=("$file") ;;
+      *.bazel | *.bzl | *WORKSPACE) STARLARK+=("$file") ;;
+      *.sh | dev | trainctl | .ci/run) SHELL_SCRIPTS+=("$file") ;;
+      tests/*.py) PYTHON+=("$file") ;;
+      *.py) PYTHON+=("$file") TYPED_PYTHON+=("$file") ;;
+    esac
+  done < <(git ls-files -z --cached --others --exclude-standard -- "${paths[@]}")
+}
+
+# Runs the command $2... on the files in the array called $1, if it has any.
+on_files() {
+  local -n files=$1
+  ((${#files[@]} == 0)) || "${@:2}" "${files[@]}"
+}
+
+check_types() {
+  local peers
+  peers=$(environment interop "$ROOT/tools/environments/interop.yml") || return
+  mypy --cache-dir "$CACHE/mypy" --python-executable "$peers/bin/python" "$@"
+}
+
+check_cpp() (
+  use_toolchain
+  # CI has to end on time even with an empty cache, however large the tree grows.
+  [[ ${CI:-} != true ]] || set -- --budget 1200 "$@"
+  python tools/clang_tidy.py --toolchain "$LOCKSTEP_PREFIX" --cache "$CACHE/clang-tidy" "$@"
+)
+
+run_linters() {
+  local failed=()
+  prepare_linters "$@"
+  on_files CPP clang-format --dry-run --Werror || failed+=(clang-format)
+  # The native-* warnings ask for rules_cc, which Bazel would have to download.
+  on_files STARLARK buildifier -mode=check -lint=warn \
+    -warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-sh-test || failed+=(buildifier)
+  on_files SHELL_SCRIPTS shellcheck --external-sources || failed+=(shellcheck)
+  on_files PYTHON ruff check --quiet || failed+=(ruff-check)
+  on_files PYTHON ruff format --quiet --diff || failed+=(ruff-format)
+  on_files TYPED_PYTHON check_types || failed+=(mypy)
+  on_files CPP check_cpp || failed+=(clang-tidy)
+  ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}. ./dev format mends the layout."
+  say "lint passed"
+}
+
+run_formatters() {
+  prepare_linters "$@"
+  on_files CPP clang-format -i
+  on_files STARLARK buildifier
+  on_files PYTHON ruff check --quiet --select I --fix-only
+  on_files PYTHON ruff format --quiet
+}

@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# The test and benchmark commands of ./dev.
+
+# Ends a test run with its counts. $1 is the runner's exit code, and awk reads the rest.
+summarize() { awk -v runner_status="$1" -f "$ROOT/tools/count_tests.awk" "${@:2}"; }
+
+# Sets REPORT to an empty file that goes away when the script exits.
+make_report_file() {
+  REPORT=$(mktemp)
+  trap 'rm -f "$REPORT"' EXIT
+}
+
+# Runs Bazel's tests: the targets among the arguments, or all.
+run_bazel_tests() {
+  local status=0 everything=(//...) argument
+  for argument in "$@"; do
+    [[ $argument == -* ]] || everything=()
+  done
+  use_toolchain
+  make_report_file
+  cd "$ROOT" || exit
+  bazel test --keep_going "--build_event_json_file=$REPORT" "${everything[@]}" "$@" || status=$?
+  summarize "$status" -v "events=$REPORT"
+}
+
+# Runs the Python that has PyTorch, with trainctl on PATH.
+peer_python() {
+  local prefix
+  prefix=$(environment interop "$ROOT/tools/environments/interop.yml") || return
+  PATH=$BIN:$PATH PYTHONPATH=$ROOT/tools HF_HUB_OFFLINE=1 "$prefix/bin/python" -s "$@"
+}
+
+run_interop_tests() {
+  local status=0
+  make_report_file
+  cd "$ROOT" || exit
+  build_commands_if_stale && peer_python -m pytest "--junit-xml=$REPORT" "$@" || status=$?
+  summarize "$status" -v "junit=$REPORT"
+}
+
+run_benchmarks() {
+  local floor=$ROOT/build/floor
+  build_commands_if_stale
+  use_toolchain
+  (cd "$ROOT" && bazel build //benchmarks/training:floor &&
+    cp -f bazel-bin/benchmarks/training/floor "$floor") >&2
+  # torch.compile needs a C++ compiler.
+  CXX=$LOCKSTEP_PREFIX/bin/x86_64-conda-linux-gnu-g++ \
+    peer_python "$ROOT/benchmarks/training/main.py" --floor "$floor" --cache "$CACHE/bench" "$@"
+}
