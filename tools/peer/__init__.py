@@ -1,0 +1,1 @@
+"""What the interoperability tests and the benchmarks share: PyTorch's side of a job."""
