@@ -50,6 +50,17 @@ Column::Place Column::Locate(int64_t sample) const {
   return {parts_[start - starts_.begin()], (sample - *start) * elements_};
 }
 
+// A shuffled sample is never in cache. Past its first lines the processor fetches ahead by itself.
+void Column::Prefetch(Place place) const {
+  constexpr int64_t kLineBytes = 64;
+  constexpr int64_t kMostBytes = 1024;
+  if (place.part.column_major) return;
+  const int64_t size = SizeOf(place.part.encoding);
+  for (int64_t at = 0; at < std::min(elements_ * size, kMostBytes); at += kLineBytes) {
+    __builtin_prefetch(&place.part.data.bytes[place.first * size + at]);
+  }
+}
+
 std::optional<int64_t> Column::LimitFrom(const ValueLimits& limits) const {
   return role_ == ColumnRole::kInput ? limits.vocabulary : limits.classes;
 }
@@ -78,6 +89,7 @@ void Column::Read(std::span<const int64_t> samples, const ValueLimits& limits, S
   std::vector<std::byte> scratch;
   std::vector<float> image_scratch;
   for (int64_t i = 0; i < std::ssize(samples); ++i) {
+    if (i + 1 < std::ssize(samples)) Prefetch(Locate(samples[i + 1]));
     const Place place = Locate(samples[i]);
     std::byte* row = &to[i * sample_bytes];
     if (field_.type.dtype == DType::kI32) {

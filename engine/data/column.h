@@ -41,6 +41,7 @@ class Column {
   };
 
   Place Locate(int64_t sample) const;
+  void Prefetch(Place place) const;
   std::optional<int64_t> LimitFrom(const ValueLimits& limits) const;
   void ReadIntegers(Place place, std::optional<int64_t> limit, std::span<int32_t> to,
                     std::vector<std::byte>& scratch) const;

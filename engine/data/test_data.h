@@ -19,7 +19,8 @@ inline DataConfig ArrayConfig(DataFormat format, std::string_view inputs,
 template <typename T>
 std::vector<T> FieldOf(const Batch& batch, size_t field) {
   const auto* values = reinterpret_cast<const T*>(batch.fields.at(field).data());
-  return {values, values + batch.fields[field].size() / sizeof(T)};
+  const size_t count = batch.fields[field].size() / sizeof(T);
+  return {values, values + count};
 }
 
 inline Batch ReadSamples(const Dataset& dataset, const std::vector<int64_t>& samples,

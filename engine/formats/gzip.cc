@@ -28,7 +28,7 @@ size_t GuessInflatedSize(std::string_view gzip) {
                           kMaxInflatedBytes);
 }
 
-// libdeflate is some three times as fast as zlib, but needs room for a whole member at once.
+// libdeflate is much faster than zlib, but needs room for a whole member at once.
 SharedBytes Inflate(std::string_view gzip, const std::string& path) {
   const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> inflater(
       libdeflate_alloc_decompressor(), libdeflate_free_decompressor);

@@ -62,6 +62,7 @@ TEST(Npy, SaysWhatItCannotRead) {
   EXPECT_THAT(error(NpyFile("|O", {1}, "")), HasSubstr("Python objects"));
   EXPECT_THAT(error(NpyFile("<c8", {1}, "")), HasSubstr("\"<c8\" is not a real number"));
   EXPECT_THAT(error("PK\3\4"), HasSubstr(".npz"));
+  EXPECT_THAT(error(NpyFile("\xFF\n", {1}, "")), HasSubstr(R"("\xff\n")"));
   EXPECT_THAT(error(NpyFile("<f4", {-1}, "")), HasSubstr("malformed"));
   EXPECT_THAT(error(NpyFile("<f4", {0, 1LL << 40, 1LL << 40}, "")), HasSubstr("too large"));
   EXPECT_THAT(error(NpyFile("<f4", Shape(33, 1), "abcd")), HasSubstr("over 32 dimensions"));

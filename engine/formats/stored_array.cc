@@ -89,7 +89,7 @@ uint64_t LittleEndian(std::string_view bytes) {
 
 std::string QuoteFileText(std::string_view text) {
   constexpr size_t kLongest = 200;
-  return absl::StrCat("\"", absl::Utf8SafeCHexEscape(text.substr(0, kLongest)),
+  return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kLongest)),
                       text.size() > kLongest ? "...\"" : "\"");
 }
 
