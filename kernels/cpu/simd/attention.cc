@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <span>
 #include <utility>
@@ -41,13 +42,16 @@ class AttentionKernel final : public Kernel {
   void Enqueue(Stream& /*stream*/, const KernelArgs& args) override {
     ParallelFor(threads_, q().shape[0] * q().shape[1], [&](int64_t begin, int64_t end, int thread) {
       float* space = HostAddress<float>(args.scratch) + thread * ThreadFloats();
+      AttentionHead own = head_;
       for (int64_t head = begin; head < end; ++head) {
         const HeadBlocks inputs = BlocksOfHead(spec_.inputs, args.inputs, head);
         const HeadBlocks outputs = BlocksOfHead(spec_.outputs, args.outputs, head);
+        const HeadBlocks next =
+            BlocksOfHead(spec_.inputs, args.inputs, std::min(head + 1, end - 1));
         if (backward_) {
-          head_.Backward(inputs, outputs, space);
+          own.Backward(inputs, outputs, next, space);
         } else {
-          head_.Forward(inputs, outputs, space);
+          own.Forward(inputs, outputs, next, space);
         }
       }
     });

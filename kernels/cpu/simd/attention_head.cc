@@ -40,7 +40,7 @@ int64_t AttentionHead::forward_floats() const {
 }
 
 void AttentionHead::Forward(std::span<const Block> inputs, std::span<const Block> outputs,
-                            float* space) const {
+                            std::span<const Block> next_inputs, float* space) {
   float* k = Take(space, keys_ * pitch_);
   float* v = Take(space, keys_ * pitch_);
   float* weights = Take(space, PanelFloats(keys_));
@@ -50,6 +50,11 @@ void AttentionHead::Forward(std::span<const Block> inputs, std::span<const Block
   Pack(inputs[2], keys_, v);
   for (int64_t first = 0; first < queries_; first += width_) {
     const Queries queries = QueriesFrom(first);
+    lookahead_.Clear();
+    Expect(outputs[0], first, queries_);
+    ExpectNextPanel(inputs[0], next_inputs[0], first);
+    for (size_t i : {1, 2}) Expect(next_inputs[i], first, keys_);
+
     ToPanel(inputs[0], queries, features_, panel);
     Score(k, panel, queries, weights);
     routines_.panel_softmax(weights, queries.keys, log_sums);
@@ -65,7 +70,7 @@ int64_t AttentionHead::backward_floats() const {
 }
 
 void AttentionHead::Backward(std::span<const Block> inputs, std::span<const Block> outputs,
-                             float* space) const {
+                             std::span<const Block> next_inputs, float* space) {
   const Block dy = inputs[0];
   const Block q = inputs[1];
   // The sums start from zero, and so does the padding of the rows that are added to them.
@@ -85,6 +90,12 @@ void AttentionHead::Backward(std::span<const Block> inputs, std::span<const Bloc
   Pack(inputs[3], keys_, v);
   for (int64_t first = 0; first < queries_; first += width_) {
     const Queries queries = QueriesFrom(first);
+    lookahead_.Clear();
+    Expect(outputs[0], first, queries_);
+    for (size_t i : {0, 1, 4}) ExpectNextPanel(inputs[i], next_inputs[i], first);
+    for (size_t i : {2, 3}) Expect(next_inputs[i], first, keys_);
+    for (size_t i : {1, 2}) Expect(outputs[i], first, keys_);
+
     ToPanel(dy, queries, features_, dy_panel);
     ToPanel(inputs[4], queries, features_, panel);
     routines_.panel_dot(dy_panel, panel, features_, means);
@@ -115,6 +126,18 @@ int64_t AttentionHead::PanelFloats(int64_t rows) const {
   return RoundUp(rows * width_, kLineFloats);
 }
 
+void AttentionHead::Expect(Block block, int64_t first, int64_t rows) {
+  if (block.column_stride != 1) return;
+  for (int64_t row = first; row < std::min(first + width_, rows); ++row) {
+    lookahead_.Add(FromRow(block, row).data, features_ * int64_t{sizeof(float)});
+  }
+}
+
+void AttentionHead::ExpectNextPanel(Block block, Block next_head, int64_t first) {
+  const bool last = first + width_ >= queries_;
+  Expect(last ? next_head : block, last ? 0 : first + width_, queries_);
+}
+
 void AttentionHead::Pack(Block from, int64_t rows, float* packed) const {
   CopyBlock(from, {packed, pitch_}, rows, features_, sizeof(float));
 }
@@ -135,7 +158,7 @@ void AttentionHead::FromPanel(float* panel, Queries queries, int64_t features, B
 }
 
 void AttentionHead::Match(const float* packed, const float* by_feature, Queries queries,
-                          float scale, float* by_key) const {
+                          float scale, float* by_key) {
   routines_.multiply({.rows = queries.keys,
                       .columns = width_,
                       .depth = features_,
@@ -145,11 +168,12 @@ void AttentionHead::Match(const float* packed, const float* by_feature, Queries 
                       .b = by_feature,
                       .c = by_key,
                       .stride = width_,
-                      .scale = scale});
+                      .scale = scale,
+                      .lookahead = &lookahead_});
 }
 
 void AttentionHead::Mix(const float* packed, const float* by_key, Queries queries, float scale,
-                        float* by_feature) const {
+                        float* by_feature) {
   routines_.multiply({.rows = features_,
                       .columns = width_,
                       .depth = queries.keys,
@@ -159,11 +183,12 @@ void AttentionHead::Mix(const float* packed, const float* by_key, Queries querie
                       .b = by_key,
                       .c = by_feature,
                       .stride = width_,
-                      .scale = scale});
+                      .scale = scale,
+                      .lookahead = &lookahead_});
 }
 
 void AttentionHead::Spread(const float* by_key, const float* packed, Queries queries, float scale,
-                           float* totals) const {
+                           float* totals) {
   routines_.multiply({.rows = queries.keys,
                       .columns = RoundUp(features_, width_),
                       .depth = queries.count,
@@ -174,11 +199,12 @@ void AttentionHead::Spread(const float* by_key, const float* packed, Queries que
                       .c = totals,
                       .stride = pitch_,
                       .scale = scale,
-                      .accumulate = true});
+                      .accumulate = true,
+                      .lookahead = &lookahead_});
 }
 
 void AttentionHead::Score(const float* keys, const float* query_panel, Queries queries,
-                          float* scores) const {
+                          float* scores) {
   Match(keys, query_panel, queries, scale_, scores);
   if (!causal_) return;
   for (int64_t key = queries.first + 1; key < queries.keys; ++key) {

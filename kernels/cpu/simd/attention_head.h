@@ -21,9 +21,12 @@ class AttentionHead {
   int64_t forward_floats() const;
   int64_t backward_floats() const;
 
-  // The operands are one head's rows of those of the kernel, in the same order.
-  void Forward(std::span<const Block> inputs, std::span<const Block> outputs, float* space) const;
-  void Backward(std::span<const Block> inputs, std::span<const Block> outputs, float* space) const;
+  // The operands are one head's rows of those of the kernel, in the same order. The inputs
+  // of the head that comes next are only fetched into cache.
+  void Forward(std::span<const Block> inputs, std::span<const Block> outputs,
+               std::span<const Block> next_inputs, float* space);
+  void Backward(std::span<const Block> inputs, std::span<const Block> outputs,
+                std::span<const Block> next_inputs, float* space);
 
  private:
   // Neighbouring queries, and how many keys the last of them sees.
@@ -36,6 +39,10 @@ class AttentionHead {
   Queries QueriesFrom(int64_t first) const;
   int64_t PanelFloats(int64_t rows) const;
 
+  // A head's rows lie far apart, so they are fetched ahead, as many at a time as a panel has.
+  void Expect(Block block, int64_t first, int64_t rows);
+  void ExpectNextPanel(Block block, Block next_head, int64_t first);
+
   // Packed rows are `pitch_` apart. A panel holds each query's row as a column.
   void Pack(Block from, int64_t rows, float* packed) const;
   void Unpack(float* packed, int64_t rows, Block to) const;
@@ -44,14 +51,14 @@ class AttentionHead {
 
   // by_key = scale · packed · by_feature.
   void Match(const float* packed, const float* by_feature, Queries queries, float scale,
-             float* by_key) const;
+             float* by_key);
   // by_feature = scale · packedᵀ · by_key.
   void Mix(const float* packed, const float* by_key, Queries queries, float scale,
-           float* by_feature) const;
+           float* by_feature);
   // totals += scale · by_key · packed, where `packed` has a row for each query.
   void Spread(const float* by_key, const float* packed, Queries queries, float scale,
-              float* totals) const;
-  void Score(const float* keys, const float* query_panel, Queries queries, float* scores) const;
+              float* totals);
+  void Score(const float* keys, const float* query_panel, Queries queries, float* scores);
 
   const Routines& routines_ = BestRoutines();
   float scale_;
@@ -61,6 +68,7 @@ class AttentionHead {
   int64_t features_;
   int64_t width_;  // Of a panel.
   int64_t pitch_;
+  Lookahead lookahead_;
 };
 
 }  // namespace lockstep::cpu

@@ -6,6 +6,20 @@
 #include "kernels/host_device.h"
 
 namespace lockstep::cpu {
+namespace {
+
+// How much of the next tile to fetch before each step. The processor does better by itself when
+// steps are few, and when the tensors are small enough to be in cache.
+int64_t LinesPerStep(const Program& program, const Tiling& tiling) {
+  constexpr int64_t kLeastSteps = 4;
+  constexpr int64_t kLeastTiles = 1024;
+  constexpr int64_t kTileLines = kTileElements * sizeof(float) / Lookahead::kLineBytes;
+  const int64_t steps = std::ssize(program.steps);
+  if (steps < kLeastSteps || tiling.count() < kLeastTiles) return 0;
+  return std::ssize(program.loads) * kTileLines / steps + 1;
+}
+
+}  // namespace
 
 int64_t Evaluator::ScratchBytes(const Program& program) {
   const size_t tables =
@@ -15,7 +29,10 @@ int64_t Evaluator::ScratchBytes(const Program& program) {
 
 Evaluator::Evaluator(const Program& program, const Tiling& tiling, const KernelArgs& args,
                      int thread)
-    : program_(program), tiling_(tiling), inputs_(args.inputs) {
+    : program_(program),
+      tiling_(tiling),
+      inputs_(args.inputs),
+      lines_per_step_(LinesPerStep(program, tiling)) {
   const Buffer space = args.scratch + thread * ScratchBytes(program);
   lanes_ = HostAddress<Lanes>(space + program.value_bytes);
   gathered_ = reinterpret_cast<Gathered*>(lanes_ + program.values.size());
@@ -44,8 +61,10 @@ void Evaluator::Offer(size_t result, void* packed) {
 }
 
 void Evaluator::Run(const Tile& tile) {
+  lookahead_.Clear();
   LoadInputs(tile);
   for (const Program::Step& step : program_.steps) {
+    lookahead_.Fetch(lines_per_step_);
     if (!step.selects || !PassOn(step)) RunStep(step, tile.rows * tile.columns);
   }
 }
@@ -64,6 +83,8 @@ void Evaluator::LoadInputs(const Tile& tile) {
     const Block block = tiling_.Locate(tile, load.input, inputs_[load.input], bytes);
     if (tiling_.IsPacked(load.input)) {
       lanes_[load.value].data = block.data;
+      const int64_t tile_bytes = tile.rows * tile.columns * bytes;
+      lookahead_.Add(static_cast<std::byte*>(block.data) + tile_bytes, tile_bytes);
       continue;
     }
     // A broadcast operand, such as a value for each channel, is the same in tile after tile.

@@ -46,6 +46,8 @@ class Evaluator {
   const Program& program_;
   const Tiling& tiling_;
   std::span<const Buffer> inputs_;
+  int64_t lines_per_step_;
+  Lookahead lookahead_;
   Lanes* lanes_ = nullptr;        // For each value.
   Gathered* gathered_ = nullptr;  // For each load.
 };

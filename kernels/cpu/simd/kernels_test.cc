@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "kernels/base/philox.h"
 #include "kernels/cpu/highway_targets.h"
 #include "kernels/devices.h"
@@ -148,6 +149,25 @@ TEST_P(InstructionSet, FusingChangesNoBit) {
       Compute("input.f32 0; exp.f32 0; mul.f32 1 0; input.i64 1; cast.f32 3; add.f32 2 4; return 5",
               {x, counts});
   EXPECT_TRUE(fused.bytes == sum.bytes);
+}
+
+TEST_P(InstructionSet, TwoStepsRunAsOneChangeNoBit) {
+  Dice dice(4);
+  const TensorDesc layout = TensorDesc::RowMajor(DType::kF32, {99});
+  const HostTensor a = Compute(Unary(ExprOp::kAbs), {Values(dice, layout)});
+  const HostTensor b = Values(dice, layout);
+  const char* inputs = "input.f32 0; input.f32 1; ";
+  for (const char* first : {"add.f32 0 1; ", "sub.f32 0 1; ", "mul.f32 0 1; ", "sqrt.f32 0; ",
+                            "gelu_slope.f32 1; ", "gelu_tanh_slope.f32 1; "}) {
+    for (const char* second : {"add.f32 1 2", "mul.f32 2 0", "sub.f32 2 1", "sub.f32 1 2",
+                               "div.f32 2 1", "div.f32 1 2"}) {
+      const HostTensor link = Compute(absl::StrCat(inputs, first, "return 2"), {a, b});
+      EXPECT_TRUE(
+          Compute(absl::StrCat(inputs, first, second, "; return 3"), {a, b}).bytes ==
+          Compute(absl::StrCat(inputs, "input.f32 2; ", second, "; return 3"), {a, b, link}).bytes)
+          << first << second;
+    }
+  }
 }
 
 TEST_P(InstructionSet, RandomCarriesIntoTheHighHalfOfItsCounter) {

@@ -39,6 +39,7 @@ class ProgramBuilder {
   Program Build(const std::vector<DType>& stored) && {
     for (const Instruction& instruction : expr_.code) value_of_.push_back(Lower(instruction));
     for (size_t i = 0; i < stored.size(); ++i) AddResult(value_of_[expr_.results[i]], stored[i]);
+    PairSteps();
     MarkValuesAfterInputs();
     PlaceValues();
     return std::move(program_);
@@ -109,6 +110,34 @@ class ProgramBuilder {
           Convert(value, stored, stored == DType::kF32 ? routines_.map(ExprOp::kCast) : nullptr);
     }
     program_.results.push_back(value);
+  }
+
+  // A cheap step spends its time on loads and stores, so two run as one where they can.
+  void PairSteps() {
+    std::vector<int> uses(program_.values.size());
+    for (int result : program_.results) ++uses[result];
+    for (const Step& step : program_.steps) {
+      for (int i = 0; i < Arity(step.op); ++i) ++uses[step.operands[i]];
+    }
+    std::vector<Step> steps;
+    for (Step step : program_.steps) {
+      for (int side = 0; side < 2 && step.map != nullptr && Arity(step.op) == 2; ++side) {
+        const int link = step.operands[side];
+        const auto first = std::find_if(steps.begin(), steps.end(),
+                                        [&](const Step& other) { return other.result == link; });
+        if (uses[link] != 1 || first == steps.end()) continue;
+        // Not if it is a pair already, or has no vector form.
+        if (first->map != routines_.map(first->op)) continue;
+        const MapFunction pair = routines_.map_pair(first->op, step.op, side == 1);
+        if (pair == nullptr) continue;
+        step.map = pair;
+        step.operands = {first->operands[0], first->operands[1], step.operands[1 - side]};
+        steps.erase(first);
+        break;
+      }
+      steps.push_back(step);
+    }
+    program_.steps = std::move(steps);
   }
 
   void MarkValuesAfterInputs() {

@@ -20,6 +20,7 @@ namespace lockstep::cpu::HWY_NAMESPACE {
 static const Routines* TargetRoutines() {
   static constexpr Routines kRoutines = {
       .map = MapOf<>,
+      .map_pair = MapOfPair,
       .bytes_to_floats = BytesToFloats,
       .floats_to_bytes = FloatsToBytes,
       .fold = FoldOf,

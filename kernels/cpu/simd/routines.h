@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "kernels/cpu/simd/lookahead.h"
 #include "kernels/kernel_spec.h"
 
 namespace lockstep::cpu {
@@ -51,6 +52,7 @@ struct MatrixProduct {
   int64_t stride = 0;  // Between the rows of b, and of c.
   float scale = 1;
   bool accumulate = false;
+  Lookahead* lookahead = nullptr;  // What to fetch meanwhile.
 };
 
 // The sum of exp(x - maximum) over an array.
@@ -70,6 +72,9 @@ struct PhiloxStream {
 struct Routines {
   // The op over floats, or null if it has no vector form. A predicate gives 0 or 1.
   MapFunction (*map)(ExprOp op);
+  // second(first(a, b), c), or second(c, first(a, b)) if `swapped`, rounded as the two would be.
+  // Null for most pairs.
+  MapFunction (*map_pair)(ExprOp first, ExprOp second, bool swapped);
   MapFunction bytes_to_floats;
   MapFunction floats_to_bytes;
 

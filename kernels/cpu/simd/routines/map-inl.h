@@ -54,7 +54,7 @@ HWY_INLINE const float* FloatsAt(Lanes lanes, int64_t index) {
   return static_cast<const float*>(lanes.data) + (index & lanes.mask);
 }
 
-template <ExprOp kOp>
+template <Floats (*kFunction)(Floats, Floats, Floats)>
 void Map(Lanes a, Lanes b, Lanes c, void* out, int64_t count) {
   constexpr int64_t kBlock = 4 * kLanes;
   static_assert(kBlock <= kUniformLanes);
@@ -66,14 +66,14 @@ void Map(Lanes a, Lanes b, Lanes c, void* out, int64_t count) {
     const float* z = FloatsAt(c, i);
     HWY_UNROLL(4)
     for (int64_t j = 0; j < kBlock; j += kLanes) {
-      Write(Apply<kOp>(Read(x + j), Read(y + j), Read(z + j)), results + i + j);
+      Write(kFunction(Read(x + j), Read(y + j), Read(z + j)), results + i + j);
     }
   }
   for (; i < count; i += kLanes) {
     const auto left = static_cast<size_t>(count - i);
-    hn::StoreN(Apply<kOp>(hn::LoadN(kFloats, FloatsAt(a, i), left),
-                          hn::LoadN(kFloats, FloatsAt(b, i), left),
-                          hn::LoadN(kFloats, FloatsAt(c, i), left)),
+    hn::StoreN(kFunction(hn::LoadN(kFloats, FloatsAt(a, i), left),
+                         hn::LoadN(kFloats, FloatsAt(b, i), left),
+                         hn::LoadN(kFloats, FloatsAt(c, i), left)),
                kFloats, results + i, left);
   }
 }
@@ -82,9 +82,41 @@ template <int kOp = 0>
 MapFunction MapOf(ExprOp op) {
   constexpr auto kCandidate = static_cast<ExprOp>(kOp);
   if constexpr (HasVectorForm(kCandidate)) {
-    if (op == kCandidate) return Map<kCandidate>;
+    if (op == kCandidate) return Map<Apply<kCandidate>>;
   }
   if constexpr (kCandidate != ExprOp::kWhere) return MapOf<kOp + 1>(op);
+  return nullptr;
+}
+
+template <ExprOp kFirst, ExprOp kSecond, bool kSwapped = false>
+HWY_INLINE Floats ApplyPair(Floats a, Floats b, Floats c) {
+  const Floats first = Apply<kFirst>(a, b, b);
+  return kSwapped ? Apply<kSecond>(c, first, c) : Apply<kSecond>(first, c, c);
+}
+
+template <ExprOp kFirst>
+MapFunction MapThenArithmetic(ExprOp second, bool swapped) {
+  using enum ExprOp;
+  if (second == kAdd) return Map<ApplyPair<kFirst, kAdd>>;
+  if (second == kMul) return Map<ApplyPair<kFirst, kMul>>;
+  if (second == kSub) {
+    return swapped ? Map<ApplyPair<kFirst, kSub, true>> : Map<ApplyPair<kFirst, kSub>>;
+  }
+  if (second == kDiv) {
+    return swapped ? Map<ApplyPair<kFirst, kDiv, true>> : Map<ApplyPair<kFirst, kDiv>>;
+  }
+  return nullptr;
+}
+
+// The pairs that optimizers, norms and the gradients of activations are made of.
+inline MapFunction MapOfPair(ExprOp first, ExprOp second, bool swapped) {
+  using enum ExprOp;
+  if (first == kAdd) return MapThenArithmetic<kAdd>(second, swapped);
+  if (first == kSub) return MapThenArithmetic<kSub>(second, swapped);
+  if (first == kMul) return MapThenArithmetic<kMul>(second, swapped);
+  if (first == kSqrt) return MapThenArithmetic<kSqrt>(second, swapped);
+  if (first == kGeluSlope && second == kMul) return Map<ApplyPair<kGeluSlope, kMul>>;
+  if (first == kGeluTanhSlope && second == kMul) return Map<ApplyPair<kGeluTanhSlope, kMul>>;
   return nullptr;
 }
 

@@ -57,6 +57,7 @@ HWY_INLINE void MultiplyTile(const MatrixProduct& product, int64_t row, int64_t 
 template <int kRows>
 HWY_NOINLINE void MultiplyRows(const MatrixProduct& product, int64_t begin, int64_t end) {
   for (int64_t row = begin; row < end; row += kRows) {
+    if (product.lookahead != nullptr) product.lookahead->Fetch(2 * kRows);
     for (int64_t column = 0; column < product.columns; column += kPanelWidth) {
       MultiplyTile<kRows>(product, row, column);
     }
