@@ -94,6 +94,7 @@ use_toolchain() {
 build --repo_env=LOCKSTEP_PREFIX=$prefix
 build --repo_env=LOCKSTEP_GLOO=$gloo
 build --repo_env=CC=$prefix/bin/x86_64-conda-linux-gnu-gcc
+build --repo_env=AR=$prefix/bin/x86_64-conda-linux-gnu-ar
 build --repo_env=BAZEL_CXXOPTS=-std=c++20:-isystem:$prefix/include
 build --repo_env=BAZEL_LINKOPTS=-L$prefix/lib:-Wl,-rpath,$prefix/lib:-Wl,-rpath-link,$prefix/lib:-Wl,--allow-shlib-undefined:-Wl,--disable-new-dtags
 build --disk_cache=$CACHE/bazel"
