@@ -40,10 +40,19 @@ inline void Transpose(const void* from, int64_t from_stride, void* to, int64_t t
   auto* target = static_cast<uint32_t*>(to);
   const int64_t whole_rows = rows / 4 * 4;
   const int64_t whole_columns = columns / 4 * 4;
-  for (int64_t row = 0; row < whole_rows; row += 4) {
-    for (int64_t column = 0; column < whole_columns; column += 4) {
-      TransposeFourByFour(source + row * from_stride + column, from_stride,
-                          target + column * to_stride + row, to_stride);
+  // The inner loop follows the rows that lie further apart and finishes their cache lines, since
+  // they may all compete for one cache set.
+  const bool follows_source = from_stride >= to_stride;
+  const int64_t outer_end = follows_source ? whole_rows : whole_columns;
+  const int64_t inner_end = follows_source ? whole_columns : whole_rows;
+  const int64_t source_step = follows_source ? 1 : from_stride;
+  const int64_t target_step = follows_source ? to_stride : 1;
+  for (int64_t outer = 0; outer < outer_end; outer += 4) {
+    const uint32_t* source_line = source + outer * (follows_source ? from_stride : 1);
+    uint32_t* target_line = target + outer * (follows_source ? 1 : to_stride);
+    for (int64_t inner = 0; inner < inner_end; inner += 4) {
+      TransposeFourByFour(source_line + inner * source_step, from_stride,
+                          target_line + inner * target_step, to_stride);
     }
   }
   for (int64_t row = whole_columns == columns ? whole_rows : 0; row < rows; ++row) {
