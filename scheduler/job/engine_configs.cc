@@ -1,0 +1,214 @@
+#include "scheduler/job/engine_configs.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <span>
+
+#include "absl/strings/str_join.h"
+#include "glog/logging.h"
+#include "scheduler/job/yaml_tree.h"
+
+namespace lockstep {
+namespace {
+
+template <typename T>
+using Repeated = google::protobuf::RepeatedPtrField<T>;
+
+Size2d SizeFrom(const google::protobuf::RepeatedField<int32_t>& pair) { return {pair[0], pair[1]}; }
+
+layer::Pool PoolFrom(const proto::Layer::Pool& pool) {
+  return {SizeFrom(pool.kernel()), SizeFrom(pool.stride()), SizeFrom(pool.padding())};
+}
+
+layer::Any LayerFrom(const proto::Layer& from) {
+  switch (from.kind_case()) {
+    case proto::Layer::kLinear:
+      return layer::Linear{from.linear().features(), from.linear().bias()};
+    case proto::Layer::kConv2D: {
+      const proto::Layer::Conv2d& conv = from.conv2d();
+      return layer::Conv2d{conv.channels(),         SizeFrom(conv.kernel()),
+                           SizeFrom(conv.stride()), SizeFrom(conv.padding()),
+                           conv.groups(),           conv.bias()};
+    }
+    case proto::Layer::kMaxPool:
+      return layer::MaxPool{PoolFrom(from.max_pool())};
+    case proto::Layer::kAvgPool:
+      return layer::AvgPool{PoolFrom(from.avg_pool())};
+    case proto::Layer::kBatchNorm:
+      return layer::BatchNorm{};
+    case proto::Layer::kLayerNorm:
+      return layer::LayerNorm{};
+    case proto::Layer::kDropout:
+      return layer::Dropout{from.dropout().p()};
+    case proto::Layer::kRelu:
+      return layer::Relu{};
+    case proto::Layer::kGelu:
+      return layer::Gelu{};
+    case proto::Layer::kSilu:
+      return layer::Silu{};
+    case proto::Layer::kTanh:
+      return layer::Tanh{};
+    case proto::Layer::kSigmoid:
+      return layer::Sigmoid{};
+    case proto::Layer::kFlatten:
+      return layer::Flatten{};
+    case proto::Layer::KIND_NOT_SET:
+      break;
+  }
+  LOG(FATAL) << "a loaded job has a layer of no kind";
+}
+
+DataFiles FilesFrom(const proto::Data::Idx::Files& files) {
+  return {.inputs = {{"inputs", files.inputs()}}, .targets = {{"targets", files.targets()}}};
+}
+
+DataFiles FilesFrom(const proto::Data::Npy::Files& files) {
+  DataFiles result;
+  for (const auto& array : files.inputs()) result.inputs.push_back({array.name(), array.path()});
+  for (const auto& array : files.targets()) result.targets.push_back({array.name(), array.path()});
+  return result;
+}
+
+template <typename Arrays>
+DataConfig ArraysConfig(DataFormat format, const Arrays& from) {
+  DataConfig config{.format = format, .train = FilesFrom(from.train())};
+  if (from.has_eval()) config.eval = FilesFrom(from.eval());
+  if (from.has_normalize()) {
+    const proto::Data::Normalize& normalize = from.normalize();
+    config.normalize = Normalize{{normalize.mean().begin(), normalize.mean().end()},
+                                 {normalize.std().begin(), normalize.std().end()}};
+  }
+  config.augment = {from.augment().crop(), from.augment().flip()};
+  return config;
+}
+
+template <typename Sequences>
+DataConfig SequencesConfig(DataFormat format, const Sequences& from) {
+  DataConfig config{.format = format, .length = from.length()};
+  config.train.globs.assign(from.train().begin(), from.train().end());
+  if (!from.eval().empty())
+    config.eval.emplace().globs.assign(from.eval().begin(), from.eval().end());
+  return config;
+}
+
+DataConfig FormatConfig(const proto::Data& data) {
+  switch (data.format_case()) {
+    case proto::Data::kIdx:
+      return ArraysConfig(DataFormat::kIdx, data.idx());
+    case proto::Data::kNpy:
+      return ArraysConfig(DataFormat::kNpy, data.npy());
+    case proto::Data::kText:
+      return SequencesConfig(DataFormat::kText, data.text());
+    case proto::Data::kTokens:
+      return SequencesConfig(DataFormat::kTokens, data.tokens());
+    case proto::Data::FORMAT_NOT_SET:
+      break;
+  }
+  LOG(FATAL) << "a loaded job has data of no format";
+}
+
+OptimizerConfig OptimizerFrom(const proto::Optimizer& from) {
+  if (from.has_sgd()) {
+    return SgdConfig{from.sgd().momentum(), from.sgd().nesterov(), from.sgd().weight_decay()};
+  }
+  const proto::Optimizer::AdamW& adamw = from.adamw();
+  return AdamWConfig{adamw.betas(0), adamw.betas(1), adamw.eps(), adamw.weight_decay()};
+}
+
+std::string SomeNames(std::span<const std::string> names) {
+  constexpr size_t kShown = 8;
+  if (names.empty()) return "The model has none";
+  return absl::StrCat("The parameters are ",
+                      absl::StrJoin(names.first(std::min(kShown, names.size())), ", "),
+                      names.size() > kShown ? ", ..., " + names.back() : "");
+}
+
+// The parameters that any of the key's globs match, in the model's order.
+std::vector<std::string> MatchParameters(const Repeated<std::string>& globs, const std::string& key,
+                                         const std::vector<std::string>& parameters,
+                                         const Origins& origins) {
+  const auto matches = [](const std::string& glob, const std::string& name) {
+    return fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+  };
+  for (int i = 0; i < globs.size(); ++i) {
+    if (std::ranges::none_of(parameters,
+                             [&](const auto& name) { return matches(globs[i], name); })) {
+      throw origins.ErrorAt(absl::StrCat(key, ".", i), Quoted(globs[i]), " in ", Quoted(key),
+                            " matches no parameter's whole name. ", SomeNames(parameters));
+    }
+  }
+  std::vector<std::string> matched = parameters;
+  std::erase_if(matched, [&](const std::string& name) {
+    return std::ranges::none_of(globs, [&](const auto& glob) { return matches(glob, name); });
+  });
+  return matched;
+}
+
+}  // namespace
+
+ModelConfig ModelConfigOf(const proto::Job& job, const Origins& origins) {
+  const proto::Model& model = job.model();
+  if (model.has_resnet()) {
+    const proto::Model::ResNet& resnet = model.resnet();
+    return ResNetConfig{resnet.depth(), resnet.classes(), resnet.stem() == "small"};
+  }
+  if (model.has_gpt2()) {
+    const proto::Model::Gpt2& gpt = model.gpt2();
+    return Gpt2Config{gpt.vocab(), gpt.context(), gpt.layers(),
+                      gpt.heads(), gpt.width(),   gpt.dropout()};
+  }
+  SequentialConfig config;
+  for (const proto::Layer& layer : model.sequential().layers()) {
+    config.origins.push_back(origins.Of(absl::StrCat("model.layers.", config.layers.size())));
+    config.layers.push_back(LayerFrom(layer));
+  }
+  return config;
+}
+
+DataConfig DataConfigOf(const proto::Job& job) {
+  DataConfig config = FormatConfig(job.data());
+  config.shuffle = job.data().shuffle();
+  config.drop_last = job.data().drop_last();
+  config.image = job.data().npy().image();
+  return config;
+}
+
+Loss LossOf(const proto::Job& job) {
+  const std::string& name = job.train().loss();
+  if (name == "mse") return Loss::kMse;
+  return name == "binary_cross_entropy" ? Loss::kBinaryCrossEntropy : Loss::kCrossEntropy;
+}
+
+Recipe RecipeOf(const proto::Job& job, const std::vector<std::string>& parameters,
+                const Origins& origins) {
+  Recipe recipe{
+      .seed = static_cast<uint64_t>(job.seed()),
+      .loss = LossOf(job),
+      .optimizer = OptimizerFrom(job.optimizer()),
+      .frozen = MatchParameters(job.model().freeze(), "model.freeze", parameters, origins),
+      .no_decay =
+          MatchParameters(job.optimizer().no_decay(), "optimizer.no_decay", parameters, origins),
+  };
+  if (!parameters.empty() && recipe.frozen.size() == parameters.size()) {
+    throw origins.ErrorAt(
+        "model.freeze", "\"model.freeze\" matches every parameter, which leaves nothing to train");
+  }
+  if (job.train().has_micro_batch()) recipe.micro_batch = job.train().micro_batch();
+  if (job.train().has_clip_norm()) recipe.clip_norm = job.train().clip_norm();
+  return recipe;
+}
+
+LearningRateSchedule ScheduleOf(const proto::Job& job, int64_t run_steps) {
+  using Decay = LearningRateSchedule::Decay;
+  const proto::RateSchedule& from = job.schedule();
+  LearningRateSchedule schedule{.peak = job.optimizer().lr(),
+                                .warmup = from.warmup(),
+                                .final_rate = from.final_lr(),
+                                .final_step = from.has_steps() ? from.steps() : run_steps};
+  if (from.type() == "cosine") schedule.decay = Decay::kCosine;
+  if (from.type() == "linear") schedule.decay = Decay::kLinear;
+  return schedule;
+}
+
+}  // namespace lockstep

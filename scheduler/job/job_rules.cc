@@ -1,0 +1,125 @@
+#include "scheduler/job/job_rules.h"
+
+#include "scheduler/job/yaml_tree.h"
+
+namespace lockstep {
+namespace {
+
+void CompletePool(proto::Layer::Pool& pool, const std::string& key, const Origins& origins) {
+  if (pool.stride().empty()) *pool.mutable_stride() = pool.kernel();
+  for (int axis = 0; axis < 2; ++axis) {
+    if (pool.padding(axis) > pool.kernel(axis) / 2) {
+      throw origins.ErrorAt(key + ".padding", "padding ", pool.padding(axis),
+                            " is more than half of the kernel, ", pool.kernel(axis));
+    }
+  }
+}
+
+void CompleteLayer(proto::Layer& layer, const std::string& key, const Origins& origins) {
+  if (layer.has_max_pool()) CompletePool(*layer.mutable_max_pool(), key + ".max_pool", origins);
+  if (layer.has_avg_pool()) CompletePool(*layer.mutable_avg_pool(), key + ".avg_pool", origins);
+  if (layer.has_conv2d() && layer.conv2d().channels() % layer.conv2d().groups() != 0) {
+    throw origins.ErrorAt(key + ".conv2d.groups", "channels, ", layer.conv2d().channels(),
+                          ", must be a multiple of groups, ", layer.conv2d().groups());
+  }
+}
+
+void CompleteModel(proto::Model& model, const Origins& origins) {
+  for (int i = 0; i < model.sequential().layers_size(); ++i) {
+    CompleteLayer(*model.mutable_sequential()->mutable_layers(i), absl::StrCat("model.layers.", i),
+                  origins);
+  }
+  if (model.has_gpt2() && model.gpt2().width() % model.gpt2().heads() != 0) {
+    throw origins.ErrorAt("model.heads", "\"model.width\", ", model.gpt2().width(),
+                          ", must be a multiple of \"model.heads\", ", model.gpt2().heads());
+  }
+}
+
+template <typename Sequences>
+void CompleteLength(Sequences& data, const proto::Model& model, const Origins& origins) {
+  if (!model.has_gpt2()) {
+    if (data.length() > 0) return;
+    throw origins.ErrorAt("data.length",
+                          "missing key \"data.length\", and the model has no context to use");
+  }
+  const int32_t context = model.gpt2().context();
+  if (data.length() == 0) data.set_length(context);
+  if (data.length() > context) {
+    throw origins.ErrorAt("data.length", "\"data.length\", ", data.length(),
+                          ", is longer than \"model.context\", ", context);
+  }
+}
+
+void CheckChannelCounts(const proto::Data::Normalize& normalize, const Origins& origins) {
+  const int means = normalize.mean_size();
+  const int stds = normalize.std_size();
+  if (means > 1 && stds > 1 && means != stds) {
+    throw origins.ErrorAt("data.normalize.std", "\"data.normalize\" has ", means,
+                          " values of mean but ", stds, " of std. Give one for each channel");
+  }
+}
+
+void CompleteData(proto::Data& data, const proto::Model& model, const Origins& origins) {
+  if (data.has_text()) CompleteLength(*data.mutable_text(), model, origins);
+  if (data.has_tokens()) CompleteLength(*data.mutable_tokens(), model, origins);
+  const proto::Data::Npy& npy = data.npy();
+  if (!npy.image() && (npy.has_normalize() || npy.has_augment())) {
+    const std::string key = npy.has_normalize() ? "data.normalize" : "data.augment";
+    throw origins.ErrorAt(key, Quoted(key), " is for images. Set \"data.image\" to true");
+  }
+  CheckChannelCounts(data.has_npy() ? npy.normalize() : data.idx().normalize(), origins);
+}
+
+void CompleteRunLength(proto::Train& train, const Origins& origins) {
+  if (!train.has_steps() && !train.has_epochs()) {
+    throw origins.ErrorAt("train", "give the run's length as \"train.steps\" or \"train.epochs\"");
+  }
+  if (!train.has_steps() || !train.has_epochs()) return;
+  const std::string command_line = Place{}.ToString();
+  const bool steps_overridden = origins.Of("train.steps") == command_line;
+  if (steps_overridden == (origins.Of("train.epochs") == command_line)) {
+    throw origins.ErrorAt("train.epochs",
+                          "\"train.steps\" and \"train.epochs\" are both set. Keep one of them");
+  }
+  if (steps_overridden) {
+    train.clear_epochs();
+  } else {
+    train.clear_steps();
+  }
+}
+
+void CheckUpdates(const proto::Job& job, const Origins& origins) {
+  if (job.optimizer().sgd().nesterov() && job.optimizer().sgd().momentum() == 0) {
+    throw origins.ErrorAt("optimizer.nesterov",
+                          "\"optimizer.nesterov\" needs \"optimizer.momentum\" above 0");
+  }
+  const proto::RateSchedule& schedule = job.schedule();
+  if (schedule.has_steps() && schedule.steps() < schedule.warmup()) {
+    throw origins.ErrorAt("schedule.steps", "\"schedule.steps\", ", schedule.steps(),
+                          ", counts from the run's start, so it cannot be less than "
+                          "\"schedule.warmup\", ",
+                          schedule.warmup());
+  }
+}
+
+void CheckWorkers(const proto::Job& job, const Origins& origins) {
+  if (job.parallel().has_data() && job.cluster().has_workers() &&
+      job.parallel().data() != job.cluster().workers()) {
+    throw origins.ErrorAt("parallel.data", "\"parallel.data\" is ", job.parallel().data(),
+                          " but \"cluster.workers\" is ", job.cluster().workers(), " (",
+                          origins.Of("cluster.workers"), "). Make them agree, or one of them auto");
+  }
+}
+
+}  // namespace
+
+void ApplyRules(LoadedJob& loaded) {
+  proto::Job& job = loaded.job;
+  CompleteModel(*job.mutable_model(), loaded.origins);
+  CompleteData(*job.mutable_data(), job.model(), loaded.origins);
+  CompleteRunLength(*job.mutable_train(), loaded.origins);
+  CheckUpdates(job, loaded.origins);
+  CheckWorkers(job, loaded.origins);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "google/protobuf/message.h"
+#include "scheduler/job/keys.h"
+#include "scheduler/job/yaml_tree.h"
+
+namespace lockstep {
+
+// What relative paths start from. Both are absolute.
+struct Folders {
+  std::string job;
+  std::string current;
+};
+
+// Checks one value of the dotted `key` against the field's type and range. Then sets the field, or
+// adds to it if it is a list.
+void ReadValue(const YamlNode::Entry& entry, const std::string& key, const Field& field,
+               const Folders& folders, google::protobuf::Message& message);
+
+// Refuses text that could not travel to a worker, or name a file.
+void CheckText(const std::string& text, const std::string& key, const Place& place);
+
+}  // namespace lockstep
