@@ -1,0 +1,132 @@
+#include "kernels/base/os/process.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <csignal>
+#include <fstream>
+#include <string_view>
+
+#include "absl/strings/escaping.h"
+#include "kernels/base/os/cpus.h"
+#include "kernels/base/os/signals.h"
+#include "kernels/base/os/system_error.h"
+
+namespace lockstep {
+namespace {
+
+std::vector<std::string> EnvironmentWith(const std::map<std::string, std::string>& overrides) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    if (!overrides.contains(text.substr(0, text.find('=')))) entries.push_back(text);
+  }
+  for (const auto& [name, value] : overrides) entries.push_back(absl::StrCat(name, "=", value));
+  return entries;
+}
+
+std::vector<char*> NullTerminated(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& text : strings) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Returns an error number, or 0.
+int Spawn(const SpawnOptions& options, pid_t& pid) {
+  std::vector<std::string> command = options.command;
+  std::vector<std::string> environment = EnvironmentWith(options.environment);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, options.output.c_str(),
+                                   O_WRONLY | O_CREAT | O_APPEND, 0666);
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  const int error = posix_spawn(&pid, command.front().c_str(), &actions, nullptr,
+                                NullTerminated(command).data(), NullTerminated(environment).data());
+  posix_spawn_file_actions_destroy(&actions);
+  return error;
+}
+
+}  // namespace
+
+std::string ToString(const ExitStatus& status) {
+  return status.signal != 0 ? "was killed by " + DescribeSignal(status.signal)
+                            : absl::StrCat("exited with code ", status.code);
+}
+
+ChildProcess::ChildProcess(const SpawnOptions& options) {
+  // posix_spawn has no attribute for affinity, so the child inherits this thread's.
+  const std::vector<int> own_cpus = AllowedCpus();
+  if (!options.cpus.empty()) SetAllowedCpus(options.cpus);
+  const int error = Spawn(options, pid_);
+  if (!options.cpus.empty()) SetAllowedCpus(own_cpus);
+  if (error != 0) {
+    throw Failure("cannot start ", options.command.front(), ": ", ErrorNumberText(error));
+  }
+}
+
+ChildProcess::~ChildProcess() {
+  if (status_) return;
+  kill(pid_, SIGKILL);
+  while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
+  }
+}
+
+std::optional<ExitStatus> ChildProcess::Poll() {
+  int status = 0;
+  if (!status_ && waitpid(pid_, &status, WNOHANG) == pid_) {
+    status_ = WIFSIGNALED(status) ? ExitStatus{.signal = WTERMSIG(status)}
+                                  : ExitStatus{.code = WEXITSTATUS(status)};
+  }
+  return status_;
+}
+
+void ChildProcess::Signal(int signal) {
+  if (!Poll()) kill(pid_, signal);
+}
+
+void DieWithParent(int parent) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) kill(getpid(), SIGKILL);
+}
+
+int ProcessId() { return getpid(); }
+
+std::string ExecutablePath() {
+  std::array<char, PATH_MAX> path{};
+  const ssize_t size = readlink("/proc/self/exe", path.data(), path.size());
+  if (size < 0) throw SystemFailure("cannot read /proc/self/exe");
+  return {path.data(), static_cast<size_t>(size)};
+}
+
+std::string HostName() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "localhost";
+}
+
+int64_t PeakResidentBytes() {
+  // Not getrusage, whose figure survives exec and so may be the parent's.
+  std::ifstream status("/proc/self/status");
+  int64_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:" && status >> kibibytes) break;
+  }
+  return kibibytes * 1024;
+}
+
+std::string RandomToken() {
+  std::array<char, 32> bytes{};
+  if (!std::ifstream("/dev/urandom").read(bytes.data(), bytes.size())) {
+    throw SystemFailure("cannot read /dev/urandom");
+  }
+  return absl::BytesToHexString(std::string_view(bytes.data(), bytes.size()));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+struct ExitStatus {
+  int code = 0;
+  int signal = 0;  // If it is not 0, this signal killed the process and the code means nothing.
+
+  bool operator==(const ExitStatus&) const = default;
+};
+
+// Completes a sentence about a process: "was killed by signal 9 (SIGKILL)".
+std::string ToString(const ExitStatus& status);
+
+struct SpawnOptions {
+  std::vector<std::string> command;                // A program's path, then its arguments.
+  std::map<std::string, std::string> environment;  // On top of this process's own.
+  std::string output;                              // stdout and stderr are appended to this file.
+  std::vector<int> cpus;                           // Its affinity mask; empty for the caller's.
+};
+
+// A child that cannot outlive this object. It reads nothing from stdin.
+class ChildProcess {
+ public:
+  // Throws if the program cannot be started. It is safe beside other threads.
+  explicit ChildProcess(const SpawnOptions& options);
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
+  // Kills the child, and waits until it is gone.
+  ~ChildProcess();
+
+  int pid() const { return pid_; }
+  // How the child ended; nothing while it lives.
+  std::optional<ExitStatus> Poll();
+  // Does nothing once the child has ended.
+  void Signal(int signal);
+
+ private:
+  int pid_ = 0;
+  std::optional<ExitStatus> status_;
+};
+
+// Has this process killed, even while it is stopped, when the thread that started it ends.
+// `parent` is that thread's process; if it is gone already, this one dies at once.
+void DieWithParent(int parent);
+
+int ProcessId();
+std::string ExecutablePath();
+std::string HostName();
+// The most memory that this program has had resident.
+int64_t PeakResidentBytes();
+
+// 256 random bits from the operating system, in hexadecimal.
+std::string RandomToken();
+
+}  // namespace lockstep

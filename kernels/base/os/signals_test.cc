@@ -1,0 +1,38 @@
+#include "kernels/base/os/signals.h"
+
+#include <gtest/gtest.h>
+
+#include <csignal>
+#include <thread>
+
+namespace lockstep {
+namespace {
+
+TEST(EventWaiter, KeepsTheFirstStopSignal) {
+  const EventWaiter waiter;
+  EXPECT_EQ(EventWaiter::StopSignal(), 0);
+  std::raise(SIGTERM);
+  std::raise(SIGINT);
+  waiter.Wait(std::chrono::hours(1));
+  EXPECT_EQ(EventWaiter::StopSignal(), SIGTERM);
+}
+
+TEST(EventWaiter, AnotherThreadWakesItWithoutStoppingTheProcess) {
+  const EventWaiter waiter;
+  const std::jthread waker([&] { waiter.Wake(); });
+  waiter.Wait(std::chrono::hours(1));
+  EXPECT_EQ(EventWaiter::StopSignal(), 0);
+}
+
+TEST(EventWaiter, HangUpStaysIgnoredUnderNohup) {
+  const auto previous = std::signal(SIGHUP, SIG_IGN);
+  {
+    const EventWaiter waiter;
+    std::raise(SIGHUP);
+    EXPECT_EQ(EventWaiter::StopSignal(), 0);
+  }
+  std::signal(SIGHUP, previous);
+}
+
+}  // namespace
+}  // namespace lockstep

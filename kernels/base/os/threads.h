@@ -1,0 +1,10 @@
+#pragma once
+
+namespace lockstep {
+
+// From now on the calling thread, and the threads it starts, do not push a running thread off its
+// core when they wake. They keep their fair share of time. Where the system cannot do this, they
+// go on as before.
+void StopPreemptingOnWake();
+
+}  // namespace lockstep
