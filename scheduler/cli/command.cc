@@ -1,0 +1,114 @@
+#include "scheduler/cli/command.h"
+
+#include <gflags/gflags.h>
+#include <glog/logging.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <iostream>
+#include <new>
+
+#include "absl/strings/str_format.h"
+#include "kernels/base/os/signals.h"
+#include "kernels/base/os/terminal.h"
+
+namespace lockstep {
+namespace {
+
+using Argument = std::vector<std::string>::const_iterator;
+
+// Sets the flag at `argument`, and returns the last argument that it used.
+Argument SetFlag(const CommandSpec& spec, Argument argument, Argument end) {
+  const std::string& text = *argument;
+  const size_t equals = text.find('=');
+  const std::string written = text.substr(0, equals);
+  const std::string name = written.substr(written.starts_with("--") ? 2 : 1);
+  gflags::CommandLineFlagInfo flag;
+  if (!gflags::GetCommandLineFlagInfo(name.c_str(), &flag) || flag.filename != spec.flags_file) {
+    throw BadInput("unknown flag ", written, ". See ", spec.name, " --help");
+  }
+  std::string value = "true";
+  if (equals != std::string::npos) {
+    value = text.substr(equals + 1);
+  } else if (flag.type != "bool") {
+    if (++argument == end) throw BadInput(written, " needs a value");
+    value = *argument;
+  }
+  if (gflags::SetCommandLineOption(name.c_str(), value.c_str()).empty()) {
+    throw BadInput(written, " cannot be \"", value, "\"");
+  }
+  return argument;
+}
+
+std::string Help(const CommandSpec& spec) {
+  std::vector<gflags::CommandLineFlagInfo> flags;
+  gflags::GetAllFlags(&flags);
+  std::erase_if(flags, [&](const auto& flag) { return flag.filename != spec.flags_file; });
+  flags.push_back({.name = "help", .description = "Show this help"});
+  std::string help = absl::StrCat(spec.usage, "\nFlags:\n");
+  for (const gflags::CommandLineFlagInfo& flag : flags) {
+    absl::StrAppendFormat(&help, "  --%-7s %s\n", flag.name, flag.description);
+  }
+  return help;
+}
+
+void PrepareProcess(const char* name) {
+  ReserveStandardStreams();
+  IgnoreWriteSignals();
+  FLAGS_logtostderr = true;
+  google::InitGoogleLogging(name);
+  google::InstallFailureSignalHandler();
+  std::signal(SIGTERM, SIG_DFL);  // glog takes it for a crash.
+}
+
+}  // namespace
+
+CommandLine ParseCommandLine(const CommandSpec& spec, const std::vector<std::string>& arguments) {
+  CommandLine line;
+  for (auto argument = arguments.begin(); argument != arguments.end(); ++argument) {
+    if (*argument == "--") {
+      line.operands.insert(line.operands.end(), argument + 1, arguments.end());
+      break;
+    }
+    if (*argument == "--help" || *argument == "-h") {
+      line.wants_help = true;
+    } else if (argument->size() > 1 && argument->front() == '-') {
+      argument = SetFlag(spec, argument, arguments.end());
+    } else {
+      line.operands.push_back(*argument);
+    }
+  }
+  return line;
+}
+
+int ExitCodeOf(ErrorKind kind) {
+  if (kind == ErrorKind::kBadInput) return 2;
+  return kind == ErrorKind::kTimedOut ? 75 : 1;
+}
+
+void ExitNow(int code) {
+  std::fflush(nullptr);
+  std::_Exit(code);
+}
+
+void RunCommand(const CommandSpec& spec, const std::vector<std::string>& arguments,
+                const std::function<int(const std::vector<std::string>&)>& main) {
+  PrepareProcess(spec.name);
+  int code = ExitCodeOf(ErrorKind::kFailed);
+  try {
+    const CommandLine line = ParseCommandLine(spec, arguments);
+    if (line.wants_help) std::cout << Help(spec);
+    code = line.wants_help ? 0 : main(line.operands);
+  } catch (const Error& error) {
+    std::cerr << spec.name << ": " << error.what() << '\n';
+    code = ExitCodeOf(error.kind());
+  } catch (const std::bad_alloc&) {
+    std::cerr << spec.name << ": out of memory\n";
+  } catch (const std::exception& error) {
+    std::cerr << spec.name << ": " << error.what() << '\n';
+  }
+  ExitNow(code);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,201 @@
+// The way of a job that goes well. ending.cc has the ways in which one ends.
+#include "scheduler/coordinator/coordinator.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include "kernels/base/number_text.h"
+
+namespace lockstep {
+namespace {
+
+// Rank 0's heartbeats carry the metrics, so they come often enough for a progress bar.
+Duration HeartbeatInterval(int rank, Duration failure_timeout) {
+  return std::min<Duration>(std::chrono::milliseconds(rank == 0 ? 200 : 1000), failure_timeout / 4);
+}
+
+Error DivergenceError(const proto::StepMetrics& step) {
+  const bool in_loss = !std::isfinite(step.loss());
+  const float value = in_loss ? step.loss() : step.grad_norm();
+  return Failure("the ", in_loss ? "loss" : "gradient", " is not finite (",
+                 std::isnan(value) ? "NaN" : ExactText(value), ") at step ", step.step(),
+                 ", which was not applied. Check the data for NaN and infinity, or lower "
+                 "optimizer.lr");
+}
+
+}  // namespace
+
+Coordinator::Coordinator(CoordinatorOptions options, Clock clock, Outbox& outbox,
+                         JobObserver& observer)
+    : options_(std::move(options)),
+      clock_(std::move(clock), 2 * tick_interval()),
+      outbox_(outbox),
+      observer_(observer),
+      deadline_(options_.join_timeout),
+      members_(options_.workers),
+      unfinished_(options_.workers) {
+  status_.steps = options_.steps;
+  status_.coordinator = options_.address;
+  for (int rank = 0; rank < options_.workers; ++rank) {
+    status_.workers.push_back(
+        {.rank = rank, .device = options_.device, .threads = options_.threads});
+  }
+}
+
+Duration Coordinator::tick_interval() const {
+  return std::min<Duration>(std::chrono::milliseconds(250), options_.failure_timeout / 8);
+}
+
+void Coordinator::OnReport(ConnectionId from, const proto::Report& report) {
+  const auto known = ranks_.find(from);
+  if (known == ranks_.end()) {
+    if (report.has_hello()) Admit(from, report.hello());
+    return;
+  }
+  const int rank = known->second;
+  members_[rank].last_heard = clock_.Now();
+  if (report.generation() != generation_) return;
+  if (report.has_heartbeat()) {
+    Absorb(rank, report.heartbeat());
+  } else if (stage_ != Stage::kJoining && stage_ < Stage::kEnding) {
+    Handle(rank, report);
+  }
+}
+
+void Coordinator::Admit(ConnectionId from, const proto::Report::Hello& hello) {
+  const int rank = hello.has_slot() ? hello.slot() : -1;
+  if (stage_ != Stage::kJoining || rank < 0 || rank >= options_.workers || members_[rank].joined) {
+    const auto command = NewCommand();
+    command->mutable_dismiss()->set_refusal("the job takes only the workers that it started");
+    outbox_.Send(from, command);
+    return;
+  }
+  members_[rank] = {.connection = from, .joined = true};
+  ranks_[from] = rank;
+  status_.workers[rank].host = hello.host();
+  status_.workers[rank].pid = hello.pid();
+  if (--unfinished_ == 0 && !fault_) StartGeneration();
+}
+
+void Coordinator::StartGeneration() {
+  stage_ = Stage::kPreparing;
+  unfinished_ = options_.workers;
+  rendezvous_.emplace(++generation_, outbox_);
+  for (size_t offset = 0; offset < options_.work.size(); offset += kChunkBytes) {
+    const auto command = NewCommand();
+    command->set_work_chunk(options_.work.substr(offset, kChunkBytes));
+    Broadcast(command);
+  }
+  for (const auto& [connection, rank] : ranks_) {
+    const auto command = NewCommand();
+    proto::Command::Prepare& prepare = *command->mutable_prepare();
+    prepare.set_rank(rank);
+    prepare.set_workers(options_.workers);
+    prepare.set_threads(options_.threads);
+    prepare.set_device(options_.device);
+    prepare.set_transport(options_.transport);
+    prepare.set_heartbeat_milliseconds(HeartbeatInterval(rank, options_.failure_timeout) /
+                                       std::chrono::milliseconds(1));
+    outbox_.Send(connection, command);
+    members_[rank].last_heard = clock_.Now();
+  }
+  observer_.OnMilestone(status_);
+}
+
+void Coordinator::StartTraining() {
+  stage_ = Stage::kTraining;
+  unfinished_ = options_.workers;
+  status_.state = JobState::kRunning;
+  observer_.OnMilestone(status_);
+  const auto command = NewCommand();
+  command->mutable_train();
+  Broadcast(command);
+}
+
+void Coordinator::Handle(int rank, const proto::Report& report) {
+  switch (report.kind_case()) {
+    case proto::Report::kStoreSet:
+      rendezvous_->Set(report.store_set());
+      break;
+    case proto::Report::kStoreGet:
+      rendezvous_->Get(*members_[rank].connection, report.store_get());
+      break;
+    case proto::Report::kReady:
+      if (AllHaveFinished(rank, Stage::kPreparing)) StartTraining();
+      break;
+    case proto::Report::kTrained:
+      if (AllHaveFinished(rank, Stage::kTraining)) stage_ = Stage::kTrained;
+      break;
+    case proto::Report::kState:
+      ReceiveState(rank, report.state());
+      break;
+    case proto::Report::kDiverged:
+      Fail(DivergenceError(report.diverged().step()));
+      break;
+    case proto::Report::kFailed: {
+      // Bad input is never the echo of a peer's death.
+      const bool bad_input = report.failed().bad_input();
+      Blame({.rank = rank,
+             .evidence = bad_input ? Evidence::kConclusive : Evidence::kReported,
+             .what = "failed",
+             .detail = report.failed().message(),
+             .kind = bad_input ? ErrorKind::kBadInput : ErrorKind::kFailed});
+      break;
+    }
+    default:
+      break;
+  }
+}
+
+bool Coordinator::AllHaveFinished(int rank, Stage stage) {
+  if (stage_ != stage || std::exchange(members_[rank].finished, stage) == stage) return false;
+  return --unfinished_ == 0 && !fault_;
+}
+
+void Coordinator::Absorb(int rank, const proto::Report::Heartbeat& heartbeat) {
+  status_.workers[rank].peak_bytes = heartbeat.peak_bytes();
+  status_.workers[rank].sent_bytes = heartbeat.sent_bytes();
+  status_.step = std::max(status_.step, heartbeat.step());
+  for (const proto::Metrics& metrics : heartbeat.metrics()) {
+    if (metrics.has_eval()) status_.eval = metrics.eval();
+    observer_.OnMetrics(metrics);
+  }
+}
+
+void Coordinator::ReadState(const std::string& name, int64_t offset, std::span<std::byte> to) {
+  const std::optional<ConnectionId> holder = members_.front().connection;
+  unread_ = to;
+  if (stage_ != Stage::kTrained || !holder) return;
+  const auto size = static_cast<int64_t>(to.size());
+  for (int64_t done = 0; done < size; done += kChunkBytes) {
+    const auto command = NewCommand();
+    proto::StateRange& range = *command->mutable_read_state();
+    range.set_name(name);
+    range.set_offset(offset + done);
+    range.set_size(std::min(kChunkBytes, size - done));
+    outbox_.Send(*holder, command);
+  }
+}
+
+void Coordinator::ReceiveState(int rank, const std::string& bytes) {
+  if (rank != 0 || !reading() || bytes.size() != std::min<size_t>(kChunkBytes, unread_.size())) {
+    Blame({.rank = rank, .what = "sent state that was not asked for"});
+    return;
+  }
+  std::memcpy(unread_.data(), bytes.data(), bytes.size());
+  unread_ = unread_.subspan(bytes.size());
+}
+
+std::shared_ptr<proto::Command> Coordinator::NewCommand() const {
+  auto command = std::make_shared<proto::Command>();
+  command->set_generation(generation_);
+  return command;
+}
+
+void Coordinator::Broadcast(const std::shared_ptr<const proto::Command>& command) {
+  for (const auto& [connection, rank] : ranks_) outbox_.Send(connection, command);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "scheduler/coordinator/awake_clock.h"
+#include "scheduler/coordinator/job_status.h"
+#include "scheduler/coordinator/outcome.h"
+#include "scheduler/coordinator/rendezvous.h"
+#include "scheduler/rpc/channel.h"
+
+namespace lockstep {
+
+struct CoordinatorOptions {
+  std::string address;
+  std::string work;  // A serialized proto::Work.
+  int64_t steps = 1;
+  int workers = 1;
+  int threads = 1;
+  std::string device;
+  std::string transport;
+  Duration failure_timeout = std::chrono::seconds(10);
+  Duration join_timeout = std::chrono::minutes(1);
+};
+
+// Leads workers through a job. It is a state machine: events come in through its methods, from one
+// thread, and commands leave through the outbox. It never blocks, and is not on the step's path.
+class Coordinator {
+ public:
+  enum class Stage : uint8_t {
+    kJoining,
+    kPreparing,
+    kTraining,
+    kTrained,  // The owner reads the state that it wants, then calls Complete.
+    kEnding,   // The outcome is settled; workers are sending their last figures.
+    kOver,
+  };
+
+  Coordinator(CoordinatorOptions options, Clock clock, Outbox& outbox, JobObserver& observer);
+
+  void OnReport(ConnectionId from, const proto::Report& report);
+  void OnDisconnect(ConnectionId from);
+  // From the launcher. `how` completes a sentence: "exited with code 3".
+  void OnExit(int slot, const std::string& host, int pid, const std::string& how);
+  // Checks deadlines. Call it at least once every tick_interval().
+  void Tick();
+  Duration tick_interval() const;
+
+  // Starts filling `to` from byte `offset` of a state tensor. `to` must stay valid for as long as
+  // reading() is true. If the stage is still kTrained after that, it has been filled.
+  void ReadState(const std::string& name, int64_t offset, std::span<std::byte> to);
+  bool reading() const { return stage_ == Stage::kTrained && !unread_.empty(); }
+
+  // These settle the outcome. A signal also overrules a failure that is being wound up, since the
+  // same signal has probably killed the workers.
+  void Complete();
+  void Fail(const Error& error);
+  void Stop(int signal, const std::string& signal_text);
+
+  Stage stage() const { return stage_; }
+  const JobStatus& status() const { return status_; }
+  const Outcome& outcome() const { return outcome_; }  // Once the stage is kOver.
+
+ private:
+  struct Member {
+    std::optional<ConnectionId> connection;  // Set from joining until it is gone.
+    bool joined = false;
+    Stage finished = Stage::kJoining;  // The last stage whose end it has reported.
+    Duration last_heard{};
+  };
+
+  // When a worker dies its peers fail too, and may be heard first. So the weaker kinds of evidence
+  // wait a moment for a stronger one.
+  enum class Evidence : uint8_t { kReported, kDisconnected, kConclusive };
+  struct Fault {
+    int rank = 0;
+    Evidence evidence = Evidence::kConclusive;
+    std::string what;  // Completes "worker 1 ...".
+    std::string detail;
+    ErrorKind kind = ErrorKind::kFailed;
+  };
+
+  void Admit(ConnectionId from, const proto::Report::Hello& hello);
+  void StartGeneration();
+  void StartTraining();
+  void Handle(int rank, const proto::Report& report);
+  void Absorb(int rank, const proto::Report::Heartbeat& heartbeat);
+  void ReceiveState(int rank, const std::string& bytes);
+  bool AllHaveFinished(int rank, Stage stage);
+
+  void Lose(Fault fault);
+  void Blame(Fault fault);
+  void CheckSilence(Duration now);
+  void End(Outcome outcome);
+  void Conclude();
+  std::string Moment() const;
+
+  std::shared_ptr<proto::Command> NewCommand() const;
+  void Broadcast(const std::shared_ptr<const proto::Command>& command);
+
+  CoordinatorOptions options_;
+  AwakeClock clock_;
+  Outbox& outbox_;
+  JobObserver& observer_;
+
+  Stage stage_ = Stage::kJoining;
+  Duration deadline_;  // For joining, for better evidence of a fault, or for ending.
+  int64_t generation_ = 0;
+  std::optional<Rendezvous> rendezvous_;
+  std::vector<Member> members_;        // By rank.
+  std::map<ConnectionId, int> ranks_;  // Of the members that are not gone.
+  int unfinished_;                     // Members that have yet to finish this stage.
+  std::span<std::byte> unread_;
+
+  std::optional<Fault> fault_;
+  JobStatus status_;
+  Outcome outcome_;
+};
+
+}  // namespace lockstep

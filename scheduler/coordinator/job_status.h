@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proto/control.pb.h"
+#include "scheduler/coordinator/outcome.h"
+
+namespace lockstep {
+
+struct WorkerStatus {
+  int rank = 0;
+  std::string host;
+  int pid = 0;  // 0 until the worker has been heard of.
+  std::string device;
+  int threads = 0;
+  int64_t peak_bytes = 0;
+  int64_t sent_bytes = 0;
+};
+
+struct JobStatus {
+  JobState state = JobState::kStarting;
+  int64_t step = 0;  // The last that has finished.
+  int64_t steps = 0;
+  std::optional<proto::EvalMetrics> eval;  // The latest.
+  std::string error;
+  std::string coordinator;  // Its address.
+  std::vector<WorkerStatus> workers;
+};
+
+// Hears what a job does. Its methods do not throw.
+class JobObserver {
+ public:
+  virtual ~JobObserver() = default;
+
+  // Called when all workers have joined, and again before they are told to train.
+  virtual void OnMilestone(const JobStatus& status) = 0;
+  virtual void OnMetrics(const proto::Metrics& metrics) = 0;
+};
+
+}  // namespace lockstep

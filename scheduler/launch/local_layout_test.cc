@@ -1,0 +1,43 @@
+#include "scheduler/launch/local_layout.h"
+
+#include <gmock/gmock.h>
+
+namespace lockstep {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+
+const std::vector<int> kNode0 = {0, 1, 2, 3};
+const std::vector<int> kNode1 = {4, 5, 6, 7};
+
+TEST(LocalLayout, AutoIsOneWorkerOnEachNumaNode) {
+  const LocalLayout layout = ChooseLocalLayout({}, {}, 8, {kNode0, kNode1});
+  EXPECT_EQ(ToString(layout), "2 workers with 4 threads each, on 8 usable CPUs");
+  EXPECT_THAT(layout.nodes, ElementsAre(kNode0, kNode1));
+  EXPECT_FALSE(layout.oversubscribed());
+}
+
+TEST(LocalLayout, ACpuQuotaSmallerThanTheHostLimitsThreadsAndWorkers) {
+  EXPECT_EQ(ChooseLocalLayout({}, {}, 5, {kNode0, kNode1}).threads, 2);
+  EXPECT_EQ(ToString(ChooseLocalLayout({}, {}, 1, {kNode0, kNode1})),
+            "1 worker with 1 thread, on 1 usable CPU");
+}
+
+TEST(LocalLayout, MoreWorkersThanCpusGetAThreadEach) {
+  const LocalLayout layout = ChooseLocalLayout(6, {}, 4, {kNode0});
+  EXPECT_EQ(layout.threads, 1);
+  EXPECT_TRUE(layout.oversubscribed());
+}
+
+TEST(LocalLayout, WorkersAreTiedToNodesOnlyWhenTheySpreadEvenlyAndFit) {
+  EXPECT_THAT(ChooseLocalLayout(4, {}, 8, {kNode0, kNode1}).nodes,
+              ElementsAre(kNode0, kNode0, kNode1, kNode1));
+  EXPECT_THAT(ChooseLocalLayout(2, {}, 4, {kNode0}).nodes, IsEmpty());
+  EXPECT_THAT(ChooseLocalLayout(1, {}, 8, {kNode0, kNode1}).nodes, IsEmpty());
+  EXPECT_THAT(ChooseLocalLayout(3, {}, 8, {kNode0, kNode1}).nodes, IsEmpty());
+  EXPECT_THAT(ChooseLocalLayout({}, {}, 5, {{0}, kNode1}).nodes, IsEmpty());
+}
+
+}  // namespace
+}  // namespace lockstep

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "engine/data/dataset.h"
+#include "engine/data/sampler.h"
+#include "proto/job.pb.h"
+
+// What the coordinator and the workers both work out from a job, and must agree on.
+namespace lockstep {
+
+// Nothing for the evaluation set of a job that has none.
+std::optional<Dataset> OpenDataset(const proto::Job& job, Split split);
+
+// Which samples each step takes, and when the model is evaluated.
+class Timetable {
+ public:
+  // `eval_samples` is the evaluation set's size, or 0 if there is none.
+  Timetable(const proto::Job& job, int64_t train_samples, int64_t eval_samples, int workers);
+
+  int64_t steps() const { return steps_; }
+  const Sampler& train() const { return train_; }
+  const std::optional<Sampler>& eval() const { return eval_; }
+
+  bool EvaluatesAfter(int64_t step) const;
+
+ private:
+  Sampler train_;
+  std::optional<Sampler> eval_;
+  int64_t steps_;
+  int64_t eval_every_;  // 0: not set.
+  bool eval_each_epoch_;
+};
+
+}  // namespace lockstep

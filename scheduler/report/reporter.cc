@@ -1,0 +1,110 @@
+#include "scheduler/report/reporter.h"
+
+#include <cmath>
+#include <cstdio>
+#include <exception>
+#include <iostream>
+#include <memory>
+#include <utility>
+
+#include "kernels/base/file/atomic_file.h"
+#include "kernels/base/os/system_error.h"
+#include "scheduler/report/log.h"
+#include "scheduler/report/run_json.h"
+
+namespace lockstep {
+namespace {
+
+constexpr Duration kStatusInterval = std::chrono::milliseconds(500);
+
+// Removes from `text` what was appended, so that a later call finishes a line that was cut short.
+void AppendToFile(const std::string& path, std::string& text) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "a"), std::fclose);
+  if (!file) throw SystemFailure("cannot write ", path);
+  std::setvbuf(file.get(), nullptr, _IONBF, 0);
+  text.erase(0, std::fwrite(text.data(), 1, text.size(), file.get()));
+  if (!text.empty()) throw SystemFailure("cannot write ", path);
+}
+
+}  // namespace
+
+Reporter::Reporter(RunPaths paths, int64_t steps, Screen screen, Clock clock)
+    : paths_(std::move(paths)),
+      clock_(std::move(clock)),
+      console_(steps, std::move(screen), clock_) {}
+
+void Reporter::Say(const std::string& line) {
+  LogInfo(line);
+  console_.Say(line);
+}
+
+void Reporter::Warn(const std::string& warning) {
+  LogWarning(warning);
+  console_.Finish();
+  std::cerr << "warning: " << warning << '\n';
+}
+
+void Reporter::OnMilestone(const JobStatus& status) {
+  workers_ = static_cast<int>(status.workers.size());
+  if (status.state == JobState::kRunning) {
+    for (const WorkerStatus& worker : status.workers) {
+      LogInfo(absl::StrCat("worker ", worker.rank, " (", worker.host, ", pid ", worker.pid,
+                           ") is ready"));
+    }
+  }
+  WriteOrWarn(status, /*with_status=*/true);
+}
+
+void Reporter::OnMetrics(const proto::Metrics& metrics) {
+  unwritten_metrics_ += MetricsLine(metrics, workers_);
+  if (metrics.has_step()) {
+    console_.AddStep(metrics.step());
+    return;
+  }
+  Say(EvalText(metrics.eval()));
+  if (!std::isfinite(metrics.eval().loss())) {
+    Warn(absl::StrCat("the evaluation loss at step ", metrics.eval().step(), " is not finite"));
+  }
+}
+
+void Reporter::Refresh(const JobStatus& status) {
+  const bool first_step_is_in = step_in_status_ == 0 && status.step > 0;
+  const bool status_is_due = first_step_is_in || clock_() - status_written_at_ >= kStatusInterval;
+  if (status_is_due || !unwritten_metrics_.empty()) WriteOrWarn(status, status_is_due);
+  console_.Refresh();
+}
+
+void Reporter::Finish(const JobStatus& status) {
+  console_.Finish();
+  Write(status, /*with_status=*/true);
+}
+
+void Reporter::Write(const JobStatus& status, bool with_status) {
+  // Metrics go first, so that whoever sees the state `done` finds them whole. Their failure must
+  // not keep the status from being written.
+  std::exception_ptr failure;
+  try {
+    AppendToFile(paths_.metrics(), unwritten_metrics_);
+  } catch (const Error&) {
+    failure = std::current_exception();
+  }
+  if (with_status) {
+    step_in_status_ = status.step;
+    status_written_at_ = clock_();
+    ReplaceFile(paths_.status(), StatusJson(status));
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Reporter::WriteOrWarn(const JobStatus& status, bool with_status) {
+  try {
+    Write(status, with_status);
+    if (with_status) writes_are_failing_ = false;
+  } catch (const Error& error) {
+    if (!std::exchange(writes_are_failing_, true)) {
+      Warn(absl::StrCat(error.what(), ". Training goes on, and the file will be tried again"));
+    }
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+
+#include "scheduler/coordinator/awake_clock.h"
+#include "scheduler/coordinator/job_status.h"
+#include "scheduler/report/console.h"
+#include "scheduler/report/run_paths.h"
+
+namespace lockstep {
+
+// Tells what a job does: in metrics.jsonl, status.json, the log and the console. A file that cannot
+// be written draws a warning and is tried again, since the disk may have room before the job ends.
+class Reporter final : public JobObserver {
+ public:
+  Reporter(RunPaths paths, int64_t steps, Screen screen, Clock clock);
+
+  void Say(const std::string& line);
+  void Warn(const std::string& warning);
+
+  void OnMilestone(const JobStatus& status) override;
+  void OnMetrics(const proto::Metrics& metrics) override;
+
+  // Brings the files and the console up to date, as far as is due. Call it often.
+  void Refresh(const JobStatus& status);
+  // Writes all that is left. Throws if it cannot.
+  void Finish(const JobStatus& status);
+
+ private:
+  void Write(const JobStatus& status, bool with_status);
+  void WriteOrWarn(const JobStatus& status, bool with_status);
+
+  RunPaths paths_;
+  Clock clock_;
+  Console console_;
+  int workers_ = 0;
+  std::string unwritten_metrics_;
+  int64_t step_in_status_ = 0;
+  Duration status_written_at_{};
+  bool writes_are_failing_ = false;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+
+namespace lockstep {
+
+// The files of a run directory.
+struct RunPaths {
+  std::string folder;
+
+  std::string job() const { return folder + "/job.yaml"; }
+  std::string metrics() const { return folder + "/metrics.jsonl"; }
+  std::string status() const { return folder + "/status.json"; }
+  std::string model() const { return folder + "/model.safetensors"; }
+  std::string logs() const { return folder + "/logs"; }
+  std::string coordinator_log() const { return logs() + "/coordinator.log"; }
+  std::string worker_log(int rank) const { return absl::StrCat(logs(), "/worker-", rank, ".log"); }
+
+  // Everything that a run puts directly in its folder.
+  std::vector<std::string> entries() const { return {job(), metrics(), status(), model(), logs()}; }
+};
+
+}  // namespace lockstep

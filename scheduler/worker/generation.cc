@@ -1,0 +1,88 @@
+#include "scheduler/worker/generation.h"
+
+#include <new>
+#include <utility>
+
+#include "scheduler/report/log.h"
+#include "scheduler/worker/parse.h"
+#include "scheduler/worker/trainer.h"
+
+namespace lockstep {
+
+Generation::Generation(int64_t number, Uplink& uplink)
+    : number_(number),
+      uplink_(uplink),
+      store_(uplink),
+      thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+
+Generation::~Generation() { store_.Abort(); }
+
+void Generation::Accept(proto::Command command) {
+  if (command.has_store_value()) {
+    store_.Deliver(command.store_value());
+    return;
+  }
+  const std::scoped_lock lock(mutex_);
+  commands_.push_back(std::move(command));
+  arrived_.notify_one();
+}
+
+void Generation::Run(const std::stop_token& stop) {
+  try {
+    while (true) {
+      std::unique_lock lock(mutex_);
+      if (!arrived_.wait(lock, stop, [this] { return !commands_.empty(); })) return;
+      const proto::Command command = std::move(commands_.front());
+      commands_.pop_front();
+      lock.unlock();
+      Execute(command, stop);
+    }
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kAborted) return;
+    ReportFailure(error.what(), error.kind() == ErrorKind::kBadInput);
+  } catch (const std::bad_alloc&) {
+    ReportFailure("out of memory. A smaller train.micro_batch needs less", false);
+  } catch (const std::exception& error) {
+    ReportFailure(error.what(), false);
+  }
+}
+
+void Generation::Execute(const proto::Command& command, const std::stop_token& stop) {
+  proto::Report report;
+  if (command.has_work_chunk()) {
+    work_ += command.work_chunk();
+    return;
+  }
+  if (command.has_prepare()) {
+    const proto::Command::Prepare& place = command.prepare();
+    uplink_.Enter(number_, std::chrono::milliseconds(place.heartbeat_milliseconds()));
+    LogInfo(absl::StrCat("generation ", number_, ": rank ", place.rank(), " of ", place.workers(),
+                         ", device ", place.device(), ", threads ", place.threads()));
+    trainer_ =
+        std::make_unique<Trainer>(ParseFromCoordinator<proto::Work>(std::exchange(work_, {})),
+                                  place, number_, store_, uplink_);
+    LogInfo("ready");
+    report.mutable_ready();
+  } else if (!trainer_) {
+    throw Failure("the coordinator sent a command before the work");
+  } else if (command.has_read_state()) {
+    report.set_state(trainer_->ReadState(command.read_state()));
+  } else if (const std::optional<proto::StepMetrics> diverged = trainer_->Train(stop)) {
+    LogError(absl::StrCat("step ", diverged->step(), " is not finite, and was not applied"));
+    *report.mutable_diverged()->mutable_step() = *diverged;
+  } else {
+    LogInfo("finished the last step");
+    report.mutable_trained();
+  }
+  uplink_.Send(std::move(report));
+}
+
+void Generation::ReportFailure(const std::string& message, bool bad_input) {
+  LogError(message);
+  proto::Report report;
+  report.mutable_failed()->set_message(message);
+  report.mutable_failed()->set_bad_input(bad_input);
+  uplink_.Send(std::move(report));
+}
+
+}  // namespace lockstep

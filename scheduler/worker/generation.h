@@ -1,0 +1,48 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "scheduler/worker/remote_store.h"
+#include "scheduler/worker/uplink.h"
+
+namespace lockstep {
+
+class Trainer;
+
+// A worker's part in one generation. It carries out that generation's commands in order, on a
+// thread of its own, so that the worker can still hear the coordinator in the middle of a step.
+class Generation {
+ public:
+  Generation(int64_t number, Uplink& uplink);
+  // Aborts every wait, then waits for any computation that is under way.
+  ~Generation();
+
+  int64_t number() const { return number_; }
+  // Never blocks.
+  void Accept(proto::Command command);
+
+ private:
+  void Run(const std::stop_token& stop);
+  void Execute(const proto::Command& command, const std::stop_token& stop);
+  void ReportFailure(const std::string& message, bool bad_input);
+
+  int64_t number_;
+  Uplink& uplink_;
+  RemoteStore store_;
+  std::string work_;  // The chunks so far.
+  // It outlives a failure, so that its peers do not fail too and obscure the cause.
+  std::unique_ptr<Trainer> trainer_;
+
+  std::mutex mutex_;
+  std::condition_variable_any arrived_;
+  std::deque<proto::Command> commands_;
+  std::jthread thread_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,150 @@
+#include "scheduler/worker/trainer.h"
+
+#include <algorithm>
+#include <chrono>
+#include <future>
+#include <map>
+#include <utility>
+
+#include "comm/transports.h"
+#include "engine/formats/safetensors.h"
+#include "kernels/devices.h"
+#include "proto/plan.pb.h"
+#include "scheduler/job/engine_configs.h"
+#include "scheduler/worker/parse.h"
+
+namespace lockstep {
+namespace {
+
+void ThrowIfStopped(const std::stop_token& stop) {
+  if (stop.stop_requested()) throw Error(ErrorKind::kAborted, "training was stopped");
+}
+
+void CheckUnchanged(const std::optional<Dataset>& data, int64_t planned_size) {
+  if (data && data->size() != planned_size) {
+    throw BadInput("the data has changed since the job was checked: a set of ", planned_size,
+                   " samples now has ", data->size());
+  }
+}
+
+}  // namespace
+
+Trainer::Trainer(const proto::Work& work, const proto::Command::Prepare& place, int64_t generation,
+                 Store& store, Uplink& uplink)
+    : uplink_(uplink),
+      sends_metrics_(place.rank() == 0),
+      job_(ParseFromCoordinator<proto::Job>(work.job())),
+      timetable_(job_, work.train_samples(), work.eval_samples(), place.workers()) {
+  if (work.has_classes()) limits_.classes = work.classes();
+  if (work.has_vocabulary()) limits_.vocabulary = work.vocabulary();
+  // Compressed data takes a while to inflate, and connecting is mostly waiting.
+  std::future<void> data = std::async(std::launch::async, [&] { OpenData(work); });
+  device_ = OpenDevice(place.device(), {.threads = place.threads()});
+  if (place.workers() > 1) {
+    communicator_ = Connect(place.transport(),
+                            {.rank = place.rank(),
+                             .size = place.workers(),
+                             .key_prefix = absl::StrCat("generation-", generation, "/data/")},
+                            store);
+  }
+  const auto plan = ParseFromCoordinator<proto::Plan>(work.plan());
+  replica_ = std::make_unique<Replica>(plan, *device_, communicator_.get());
+  if (job_.model().has_weights()) LoadWeights(work, plan);
+  data.get();
+}
+
+void Trainer::OpenData(const proto::Work& work) {
+  train_data_ = OpenDataset(job_, Split::kTrain);
+  eval_data_ = OpenDataset(job_, Split::kEval);
+  CheckUnchanged(train_data_, work.train_samples());
+  CheckUnchanged(eval_data_, work.eval_samples());
+}
+
+void Trainer::LoadWeights(const proto::Work& work, const proto::Plan& plan) {
+  std::map<std::string, std::string> names_in_file;
+  for (const auto& source : work.sources()) names_in_file[source.name()] = source.name_in_file();
+  const SafetensorsReader file(job_.model().weights());
+  std::vector<std::byte> chunk;
+  for (const proto::StateTensor& tensor : plan.state()) {
+    if (!tensor.from_file()) continue;
+    const TensorType type = {ParseDType(tensor.type().dtype()).value(),
+                             {tensor.type().shape().begin(), tensor.type().shape().end()}};
+    const std::string& name_in_file = names_in_file.at(tensor.name());
+    // The file may have been replaced since the coordinator checked it.
+    file.Check({{name_in_file, type}}, [](const std::string&) { return true; });
+    for (int64_t offset = 0; offset < type.bytes(); offset += kChunkBytes) {
+      chunk.resize(std::min(kChunkBytes, type.bytes() - offset));
+      file.Read(name_in_file, type.dtype, offset, chunk);
+      replica_->WriteState(tensor.name(), offset, chunk);
+    }
+  }
+}
+
+LoaderOptions Trainer::LoaderOptionsFor(Phase phase, int64_t batches) const {
+  return {.last_step = batches, .limits = limits_, .share = [this, phase](int64_t global_size) {
+            return replica_->Share(phase, global_size);
+          }};
+}
+
+std::optional<proto::StepMetrics> Trainer::Train(const std::stop_token& stop) {
+  using Time = std::chrono::steady_clock;
+  const std::stop_callback abort(stop, [this] {
+    if (communicator_) communicator_->Abort();
+  });
+  const LearningRateSchedule schedule = ScheduleOf(job_, timetable_.steps());
+  Time::time_point last_end = Time::now();
+  Loader loader(train_data_.value(), timetable_.train(),
+                LoaderOptionsFor(Phase::kTrain, timetable_.steps()));
+  proto::StepMetrics metrics;
+  for (int64_t step = 1; step <= timetable_.steps(); ++step) {
+    ThrowIfStopped(stop);
+    const Batch& batch = loader.Next();
+    metrics.set_step(step);
+    metrics.set_learning_rate(schedule.At(step));
+    metrics.set_samples(batch.global_size);
+    const StepResult result = replica_->Step(step, metrics.learning_rate(), batch);
+    const Time::time_point end = Time::now();
+    metrics.set_loss(result.loss);
+    metrics.set_grad_norm(result.grad_norm);
+    metrics.set_seconds(std::chrono::duration<double>(end - std::exchange(last_end, end)).count());
+    if (!result.applied) return metrics;
+
+    if (sends_metrics_) uplink_.Note(metrics);
+    uplink_.NoteProgress(step, replica_->sent_bytes());
+    if (step == 1) uplink_.Flush();
+    if (timetable_.EvaluatesAfter(step)) {
+      Evaluate(step, stop);
+      last_end = Time::now();
+    }
+  }
+  return std::nullopt;
+}
+
+void Trainer::Evaluate(int64_t step, const std::stop_token& stop) {
+  const Sampler& sampler = timetable_.eval().value();
+  Loader loader(eval_data_.value(), sampler,
+                LoaderOptionsFor(Phase::kEvaluate, sampler.steps_per_epoch()));
+  EvalSums total;
+  for (int64_t index = 0; index < sampler.steps_per_epoch(); ++index) {
+    ThrowIfStopped(stop);
+    const EvalSums sums = replica_->Evaluate(loader.Next());
+    total.loss += sums.loss;
+    total.correct += sums.correct;
+    total.targets += sums.targets;
+  }
+  proto::EvalMetrics metrics;
+  metrics.set_step(step);
+  metrics.set_loss(total.loss / total.targets);
+  if (LossOf(job_) != Loss::kMse) metrics.set_accuracy(total.correct / total.targets);
+  metrics.set_samples(sampler.samples_per_epoch());
+  if (sends_metrics_) uplink_.Note(metrics);
+  uplink_.NoteProgress(step, replica_->sent_bytes());
+}
+
+std::string Trainer::ReadState(const proto::StateRange& range) {
+  std::string bytes(range.size(), '\0');
+  replica_->ReadState(range.name(), range.offset(), std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
+}  // namespace lockstep

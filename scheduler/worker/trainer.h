@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "comm/communicator.h"
+#include "comm/store.h"
+#include "engine/data/loader.h"
+#include "engine/training/replica.h"
+#include "kernels/device.h"
+#include "proto/job.pb.h"
+#include "scheduler/planner/job_data.h"
+#include "scheduler/worker/uplink.h"
+
+namespace lockstep {
+
+// One rank's part of a job: its device, data and replica, and the loop over steps.
+class Trainer {
+ public:
+  // Connects to the peers, opens the data, and builds the state.
+  Trainer(const proto::Work& work, const proto::Command::Prepare& place, int64_t generation,
+          Store& store, Uplink& uplink);
+
+  // Runs the steps and their evaluations. Returns the step that was not finite, if one ended the
+  // run. A stop request aborts any collective, and throws kAborted.
+  std::optional<proto::StepMetrics> Train(const std::stop_token& stop);
+
+  std::string ReadState(const proto::StateRange& range);
+
+ private:
+  void OpenData(const proto::Work& work);
+  void LoadWeights(const proto::Work& work, const proto::Plan& plan);
+  LoaderOptions LoaderOptionsFor(Phase phase, int64_t batches) const;
+  void Evaluate(int64_t step, const std::stop_token& stop);
+
+  Uplink& uplink_;
+  bool sends_metrics_;
+  proto::Job job_;
+  Timetable timetable_;
+  ValueLimits limits_;
+  std::optional<Dataset> train_data_;
+  std::optional<Dataset> eval_data_;
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<Communicator> communicator_;  // Null for a lone worker.
+  std::unique_ptr<Replica> replica_;
+};
+
+}  // namespace lockstep
