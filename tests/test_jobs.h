@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "kernels/base/shape.h"
+
+// Small jobs and their data, in the running test's folder.
+namespace lockstep {
+
+inline constexpr int kFeatures = 6;
+inline constexpr int kClasses = 3;
+
+// Samples of kFeatures numbers, each labelled with the place of the largest of its first kClasses.
+struct Samples {
+  std::vector<float> inputs;
+  std::vector<int64_t> labels;
+
+  static Samples Random(int count, uint32_t seed);
+  // As NAME-x.npy and NAME-y.npy.
+  void Write(const std::string& name) const;
+};
+
+void WriteFloats(const std::string& name, const Shape& shape, const std::vector<float>& values);
+
+// Writes job.yaml, with 101 samples to train on and 10 to evaluate: a two-layer network, 20 steps
+// of SGD in batches of 10, two workers, and `run` as the output.
+void WriteSmallJob();
+
+// Overrides that keep that job training until it is stopped.
+inline constexpr const char* kEndless = "train.steps=1000000000";
+
+using Weights = std::map<std::string, std::vector<float>>;
+Weights ReadWeights(const std::string& run);
+
+// Expects the same numbers, to rounding.
+void ExpectClose(const std::vector<float>& actual, const std::vector<float>& expected);
+void ExpectSameWeights(const std::string& run, const std::string& other_run);
+
+}  // namespace lockstep
