@@ -13,12 +13,15 @@ namespace lockstep {
 namespace {
 
 // In ExprOp's order.
-constexpr auto kNames = std::to_array<std::string_view>(
-    {"input", "constant", "cast",  "neg",       "abs",     "exp",
-     "log",   "log1p",    "sqrt",  "tanh",      "sigmoid", "relu",
-     "gelu",  "gelu_slope", "gelu_tanh", "gelu_tanh_slope", "is_finite",
-     "add",   "sub",      "mul",   "div",       "pow",     "maximum",
-     "minimum", "equal",  "not_equal", "less",  "less_equal", "where"});
+constexpr auto kNames =
+    std::to_array<std::string_view>({"input",     "constant",   "cast",      "neg",
+                                     "abs",       "exp",        "log",       "log1p",
+                                     "sqrt",      "tanh",       "sigmoid",   "relu",
+                                     "gelu",      "gelu_slope", "gelu_tanh", "gelu_tanh_slope",
+                                     "is_finite", "add",        "sub",       "mul",
+                                     "div",       "pow",        "maximum",   "minimum",
+                                     "equal",     "not_equal",  "less",      "less_equal",
+                                     "where"});
 static_assert(kNames.size() == static_cast<size_t>(ExprOp::kWhere) + 1);
 
 constexpr double kSqrtTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;

@@ -118,10 +118,10 @@ struct CrossEntropy {};
 // (dloss [N], logits, targets, log-sum-exp) -> (dlogits), which may be the very memory of logits.
 struct CrossEntropyGrad {};
 
-using Any = std::variant<Elementwise, Reduce, ArgMax, Copy, Gather, ScatterAdd, Random, Matmul, Conv,
-                         ConvInputGrad, ConvWeightGrad, Pool, PoolGrad, LayerNorm, LayerNormGrad,
-                         BatchNorm, BatchNormGrad, Softmax, Attention, AttentionGrad, CrossEntropy,
-                         CrossEntropyGrad>;
+using Any =
+    std::variant<Elementwise, Reduce, ArgMax, Copy, Gather, ScatterAdd, Random, Matmul, Conv,
+                 ConvInputGrad, ConvWeightGrad, Pool, PoolGrad, LayerNorm, LayerNormGrad, BatchNorm,
+                 BatchNormGrad, Softmax, Attention, AttentionGrad, CrossEntropy, CrossEntropyGrad>;
 
 }  // namespace lockstep::kernel
 

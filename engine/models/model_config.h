@@ -43,8 +43,8 @@ struct Tanh {};
 struct Sigmoid {};
 struct Flatten {};
 
-using Any = std::variant<Linear, Conv2d, MaxPool, AvgPool, BatchNorm, LayerNorm, Dropout, Relu, Gelu,
-                         Silu, Tanh, Sigmoid, Flatten>;
+using Any = std::variant<Linear, Conv2d, MaxPool, AvgPool, BatchNorm, LayerNorm, Dropout, Relu,
+                         Gelu, Silu, Tanh, Sigmoid, Flatten>;
 
 }  // namespace layer
 

@@ -10,7 +10,8 @@ double LearningRateSchedule::At(int64_t step) const {
   if (decay == Decay::kConstant) return peak;
   if (step >= final_step) return final_rate;
   const double done = static_cast<double>(step - warmup) / static_cast<double>(final_step - warmup);
-  const double left = decay == Decay::kLinear ? 1 - done : (1 + std::cos(std::numbers::pi * done)) / 2;
+  const double left =
+      decay == Decay::kLinear ? 1 - done : (1 + std::cos(std::numbers::pi * done)) / 2;
   return final_rate + (peak - final_rate) * left;
 }
 

@@ -51,8 +51,9 @@ std::optional<DType> ParseDType(std::string_view name) {
 }
 
 double LoadElement(DType dtype, const void* data, int64_t index) {
-  return WithElementType(
-      dtype, [&]<typename T>(T) { return static_cast<double>(static_cast<const T*>(data)[index]); });
+  return WithElementType(dtype, [&]<typename T>(T) {
+    return static_cast<double>(static_cast<const T*>(data)[index]);
+  });
 }
 
 void StoreElement(DType dtype, void* data, int64_t index, double value) {

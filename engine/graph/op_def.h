@@ -1,0 +1,91 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "engine/graph/attributes.h"
+#include "kernels/kernel_spec.h"
+
+namespace lockstep {
+
+class Tensor;
+struct GradientArgs;
+struct OpDef;
+
+using Tensors = std::vector<Tensor>;
+using Types = std::vector<TensorType>;
+
+// One use of an op, without its data.
+struct OpCall {
+  const OpDef& op;
+  const Attributes& attributes;
+  Types inputs;
+  Types outputs;  // Empty while they are being inferred.
+};
+
+// A label for each dimension of each operand, as in einsum. Dimensions with one label can be split
+// together, and an output that lacks the label then holds a partial sum.
+struct ShardingRule {
+  static constexpr int kWhole = -1;  // This dimension cannot be split.
+
+  std::vector<std::vector<int>> inputs;
+  std::vector<std::vector<int>> outputs;
+};
+
+// Reads a rule such as "...mk,...kn->...mn". '_' is a whole dimension, and "..." stands for as
+// many dimensions as the operand has left. Terms for operands that the call lacks are ignored.
+ShardingRule Einsum(std::string_view equation, const OpCall& call);
+
+// An output that is its input's memory, seen another way.
+struct View {
+  TensorDesc desc;
+  int64_t offset = 0;  // In elements, from the input's first.
+};
+
+// The one definition of an op. Eager execution, differentiation, the verifier, the partitioner and
+// the runtime all read it.
+struct OpDef {
+  static constexpr int kAnyNumber = 1 << 20;
+  struct Arity {
+    int least = 1;
+    int most = least;
+  };
+
+  std::string_view name;
+  Arity inputs;
+  // Throws kBadInput if the operands do not fit.
+  Types (*infer)(const OpCall&) = nullptr;
+
+  // The inputs' gradients, written with other ops. An undefined or missing one is zero.
+  Tensors (*gradient)(const GradientArgs&) = nullptr;
+  // Outputs after the first are statistics for the backward pass, and carry no gradient.
+  bool auxiliary_outputs = false;
+
+  // Without a rule, every dimension is whole.
+  ShardingRule (*sharding)(const OpCall&) = nullptr;
+  // op(a + b, c + d) = op(a, c) + op(b, d), so partial sums pass through.
+  bool linear = false;
+  // It makes a large output from little or nothing, so a rank makes just its own shard.
+  bool generator = false;
+  // Rewrites attributes that describe the whole first output to describe one shard of it.
+  void (*localize)(Attributes&, const Shape& shard, const Shape& origin) = nullptr;
+
+  // The ways to run it, in order of preference.
+  std::optional<ExprOp> pointwise;  // Lets it be fused; `kernel` runs it alone.
+  // Nothing if the input's layout allows no view. A row-major input always allows one.
+  std::optional<View> (*view)(const OpCall&, const TensorDesc& input, int output) = nullptr;
+  kernel::Any (*kernel)(const OpCall&) = nullptr;
+  // The same result from simpler ops. The partitioner uses it to split a whole dimension.
+  Tensors (*composed)(const Tensors& inputs, const Attributes&) = nullptr;
+  // Every rank must run it, in the same order.
+  bool collective = false;
+};
+
+// Throws kBadInput for a negative size, or past 2^48 elements, where byte counts could overflow.
+void CheckShape(const Shape& shape);
+
+// Checks the operands and infers the outputs. Errors name the op.
+OpCall MakeCall(const OpDef& op, const Attributes& attributes, Types inputs);
+
+}  // namespace lockstep

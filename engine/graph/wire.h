@@ -1,0 +1,20 @@
+#pragma once
+
+#include "engine/graph/graph.h"
+
+// A graph's Protobuf form.
+namespace lockstep {
+
+namespace proto {
+class Graph;
+class TensorType;
+}  // namespace proto
+
+proto::TensorType ToProto(const TensorType& type);
+proto::Graph ToProto(const Graph& graph);
+
+// Both throw unless the message is well formed.
+TensorType FromProto(const proto::TensorType& message);
+Graph FromProto(const proto::Graph& message);
+
+}  // namespace lockstep

@@ -1,0 +1,103 @@
+#include "engine/nn/layers.h"
+
+#include "engine/nn/initializers.h"
+#include "engine/ops/ops.h"
+#include "engine/ops/random.h"
+#include "engine/tensor/context.h"
+#include "kernels/base/error.h"
+
+namespace lockstep::nn {
+namespace {
+
+constexpr double kNormEpsilon = 1e-5;
+constexpr double kRunningMomentum = 0.1;
+
+Tensor OrUndefined(const Tensor* tensor) { return tensor != nullptr ? *tensor : Tensor(); }
+
+}  // namespace
+
+Linear::Linear(int64_t in, int64_t out, bool bias)
+    : weight_(AddParameter("weight", {out, in}, FanInUniform(in))),
+      bias_(bias ? &AddParameter("bias", {out}, FanInUniform(in)) : nullptr) {}
+
+Tensor Linear::Forward(const Tensor& x) const {
+  return Affine(x, Transpose(weight_), OrUndefined(bias_));
+}
+
+Conv2d::Conv2d(int64_t in, int64_t out, const Conv2dOptions& options) : conv_(options.conv) {
+  const int64_t groups = conv_.groups;
+  if (groups < 1 || in % groups != 0 || out % groups != 0) {
+    throw BadInput(in, " input channels and ", out, " output channels do not both divide into ",
+                   groups, " groups");
+  }
+  const Shape shape = {out, in / groups, options.size[0], options.size[1]};
+  CheckShape(shape);
+  const Initializer uniform = FanInUniform(shape[1] * shape[2] * shape[3]);
+  weight_ = &AddParameter("weight", shape, options.weight ? options.weight : uniform);
+  if (options.bias) bias_ = &AddParameter("bias", {out}, uniform);
+}
+
+Tensor Conv2d::Forward(const Tensor& x) const {
+  return lockstep::Conv2d(x, *weight_, OrUndefined(bias_), conv_);
+}
+
+BatchNorm::BatchNorm(int64_t channels)
+    : weight_(AddParameter("weight", {channels}, Constant(1))),
+      bias_(AddParameter("bias", {channels}, Constant(0))),
+      running_mean_(AddBuffer("running_mean", {DType::kF32, {channels}}, Constant(0))),
+      running_variance_(AddBuffer("running_var", {DType::kF32, {channels}}, Constant(1))),
+      batches_(AddBuffer("num_batches_tracked", {DType::kI64, {}}, Constant(0))) {}
+
+Tensor BatchNorm::Forward(const Tensor& x) const {
+  const int64_t samples = x.size(0);
+  const int64_t channels = x.size(1);
+  const int64_t pixels = NumElements(Shape(x.shape().begin() + 2, x.shape().end()));
+  if (x.rank() != 2 && x.rank() != 4) {
+    return Reshape(Forward(Reshape(x, {samples, channels, pixels, 1})), x.shape());
+  }
+  if (!training()) {
+    return BatchNormWith(x, running_mean_, running_variance_, weight_, bias_, kNormEpsilon);
+  }
+  const auto count = static_cast<double>(samples * pixels);
+  if (count < 2) {
+    throw BadInput("the batch norm \"", NameScope::Current(), "\" cannot train on a batch of ",
+                   samples, ": it needs more than one value per channel. Choose another batch or ",
+                   "micro-batch size, or drop the last batch");
+  }
+  const auto [y, mean, variance] = lockstep::BatchNorm(x, weight_, bias_, kNormEpsilon);
+  const double decay = 1 - kRunningMomentum;
+  const double unbias = count / (count - 1);
+  running_mean_.Assign(Fold(running_mean_, decay, kRunningMomentum * mean));
+  running_variance_.Assign(Fold(running_variance_, decay, kRunningMomentum * unbias * variance));
+  batches_.Assign(Fold(batches_, 1, Full({DType::kF32, {}}, 1)));
+  return y;
+}
+
+LayerNorm::LayerNorm(int64_t features)
+    : weight_(AddParameter("weight", {features}, Constant(1))),
+      bias_(AddParameter("bias", {features}, Constant(0))) {}
+
+Tensor LayerNorm::Forward(const Tensor& x) const {
+  return lockstep::LayerNorm(x, weight_, bias_, kNormEpsilon);
+}
+
+Embedding::Embedding(int64_t rows, int64_t features, Initializer initializer)
+    : weight_(AddParameter("weight", {rows, features}, std::move(initializer))) {}
+
+Tensor Embedding::Forward(const Tensor& indices) const { return Gather(weight_, indices); }
+
+Tensor Dropout::Forward(const Tensor& x) const { return training() ? lockstep::Dropout(x, p_) : x; }
+
+Module& Sequential::Append(std::unique_ptr<Module> layer) {
+  Module& added = AddModule(std::to_string(layers_.size()), std::move(layer));
+  layers_.push_back(&added);
+  return added;
+}
+
+Tensor Sequential::Forward(const Tensor& x) const {
+  Tensor y = x;
+  for (const Module* layer : layers_) y = (*layer)(y);
+  return y;
+}
+
+}  // namespace lockstep::nn

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+
+#include "engine/nn/module.h"
+
+// Variables have the names, layouts and default initial distributions of PyTorch's layers.
+namespace lockstep::nn {
+
+class Linear : public Module {
+ public:
+  Linear(int64_t in, int64_t out, bool bias = true);
+
+ private:
+  Tensor Forward(const Tensor& x) const override;
+
+  const Tensor& weight_;
+  const Tensor* bias_;
+};
+
+struct Conv2dOptions {
+  std::array<int64_t, 2> size = {1, 1};
+  kernel::Conv conv;
+  bool bias = true;
+  Initializer weight;  // Optional.
+};
+
+class Conv2d : public Module {
+ public:
+  Conv2d(int64_t in, int64_t out, const Conv2dOptions& options);
+
+ private:
+  Tensor Forward(const Tensor& x) const override;
+
+  kernel::Conv conv_;
+  const Tensor* weight_;
+  const Tensor* bias_ = nullptr;
+};
+
+// Over axis 1 of an input of rank 2 or more.
+class BatchNorm : public Module {
+ public:
+  explicit BatchNorm(int64_t channels);
+
+ private:
+  Tensor Forward(const Tensor& x) const override;
+
+  const Tensor& weight_;
+  const Tensor& bias_;
+  const Tensor& running_mean_;
+  const Tensor& running_variance_;
+  const Tensor& batches_;
+};
+
+class LayerNorm : public Module {
+ public:
+  explicit LayerNorm(int64_t features);
+
+ private:
+  Tensor Forward(const Tensor& x) const override;
+
+  const Tensor& weight_;
+  const Tensor& bias_;
+};
+
+class Embedding : public Module {
+ public:
+  Embedding(int64_t rows, int64_t features, Initializer initializer);
+  const Tensor& weight() const { return weight_; }
+
+ private:
+  Tensor Forward(const Tensor& indices) const override;
+
+  const Tensor& weight_;
+};
+
+class Dropout : public Module {
+ public:
+  explicit Dropout(double p) : p_(p) {}
+
+ private:
+  Tensor Forward(const Tensor& x) const override;
+
+  double p_;
+};
+
+// A layer with no variables.
+class Function : public Module {
+ public:
+  explicit Function(std::function<Tensor(const Tensor&)> function)
+      : function_(std::move(function)) {}
+
+ private:
+  Tensor Forward(const Tensor& x) const override { return function_(x); }
+
+  std::function<Tensor(const Tensor&)> function_;
+};
+
+// Runs its layers in order. They are named by their position.
+class Sequential : public Module {
+ public:
+  Module& Append(std::unique_ptr<Module> layer);
+
+ private:
+  Tensor Forward(const Tensor& x) const override;
+
+  std::vector<const Module*> layers_;
+};
+
+}  // namespace lockstep::nn

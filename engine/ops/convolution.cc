@@ -1,0 +1,106 @@
+#include "engine/ops/definition.h"
+
+namespace lockstep {
+namespace {
+
+kernel::Conv ConvOf(const OpCall& call) {
+  return {WindowOf(call.attributes), call.attributes.Int("groups")};
+}
+
+TensorType ConvResult(const OpCall& call, const TensorType& x, const TensorType& weight) {
+  const auto [window, groups] = ConvOf(call);
+  Expect(call, IsFloatOfRank(x, 4) && IsFloatOfRank(weight, 4) && x.dtype == weight.dtype,
+         "images [batch,channels,height,width] and a weight of their type");
+  Expect(call,
+         groups >= 1 && x.shape[1] % groups == 0 && weight.shape[0] % groups == 0 &&
+             x.shape[1] / groups == weight.shape[1],
+         absl::StrCat("channels, in and out, that divide into ", groups, " groups"));
+  return {x.dtype,
+          SlideWindow(x.shape, weight.shape[0], {weight.shape[2], weight.shape[3]}, window)};
+}
+
+// (dy, weight), for an input whose height and width are "size".
+const OpDef& kConvInputGrad = RegisterOp({
+    .name = "conv_input_grad",
+    .inputs = {2},
+    .infer = [](const OpCall& call) -> Types {
+      const TensorType& dy = call.inputs[0];
+      const TensorType& weight = call.inputs[1];
+      Expect(call, IsFloatOfRank(dy, 4) && IsFloatOfRank(weight, 4), "operands of rank 4");
+      const auto [height, width] = PairOf(call.attributes, "size");
+      const TensorType x = {dy.dtype,
+                            {dy.shape[0], weight.shape[1] * ConvOf(call).groups, height, width}};
+      Expect(call, ConvResult(call, x, weight) == dy, "the gradient of that convolution");
+      return {x};
+    },
+    .sharding = [](const OpCall& call) { return Einsum("n___,____->n___", call); },
+    .kernel = [](const OpCall& call) -> kernel::Any { return kernel::ConvInputGrad{ConvOf(call)}; },
+});
+
+// (x, dy), for a weight whose height and width are "size", and with "bias" a bias too.
+const OpDef& kConvWeightGrad = RegisterOp({
+    .name = "conv_weight_grad",
+    .inputs = {2},
+    .infer =
+        [](const OpCall& call) {
+          const TensorType& x = call.inputs[0];
+          const TensorType& dy = call.inputs[1];
+          const int64_t groups = ConvOf(call).groups;
+          Expect(call, IsFloatOfRank(x, 4) && IsFloatOfRank(dy, 4) && groups >= 1,
+                 "operands of rank 4");
+          const auto [height, width] = PairOf(call.attributes, "size");
+          Types grads = {{x.dtype, {dy.shape[1], x.shape[1] / groups, height, width}}};
+          Expect(call, ConvResult(call, x, grads[0]) == dy, "the gradient of that convolution");
+          if (call.attributes.Int("bias") != 0) grads.push_back({x.dtype, {dy.shape[1]}});
+          return grads;
+        },
+    .sharding = [](const OpCall& call) { return Einsum("n___,n___->____,_", call); },
+    .kernel = [](const OpCall& call) -> kernel::Any {
+      return kernel::ConvWeightGrad{ConvOf(call)};
+    },
+});
+
+Tensors ConvGradient(const GradientArgs& g) {
+  const Tensor& x = g.inputs[0];
+  const Tensor& weight = g.inputs[1];
+  const bool bias_wanted = g.wanted.size() == 3 && g.wanted[2];
+  Tensors grads(1);
+  Attributes attributes = g.attributes;
+  if (g.wanted[0]) {
+    attributes.Set("size", Shape{x.size(2), x.size(3)});
+    grads = Apply(kConvInputGrad, {g.output_grad, weight}, attributes);
+  }
+  if (g.wanted[1] || bias_wanted) {
+    attributes.Set("size", Shape{weight.size(2), weight.size(3)});
+    attributes.Set("bias", int64_t{bias_wanted});
+    for (Tensor& grad : Apply(kConvWeightGrad, {x, g.output_grad}, attributes)) {
+      grads.push_back(std::move(grad));
+    }
+  }
+  return grads;
+}
+
+const OpDef& kConv = RegisterOp({
+    .name = "conv",
+    .inputs = {2, 3},
+    .infer = [](const OpCall& call) -> Types {
+      const TensorType y = ConvResult(call, call.inputs[0], call.inputs[1]);
+      Expect(call, call.inputs.size() == 2 || call.inputs[2] == TensorType{y.dtype, {y.shape[1]}},
+             "a bias for each output channel");
+      return {y};
+    },
+    .gradient = ConvGradient,
+    .sharding = [](const OpCall& call) { return Einsum("n___,____,_->n___", call); },
+    .kernel = [](const OpCall& call) -> kernel::Any { return ConvOf(call); },
+});
+
+}  // namespace
+
+Tensor Conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const kernel::Conv& conv) {
+  Attributes attributes = WindowAttributes(conv.window);
+  attributes.Set("groups", conv.groups);
+  return Apply(kConv, bias.defined() ? Tensors{x, weight, bias} : Tensors{x, weight},
+               attributes)[0];
+}
+
+}  // namespace lockstep

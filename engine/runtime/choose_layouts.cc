@@ -1,0 +1,191 @@
+#include "engine/runtime/choose_layouts.h"
+
+#include <map>
+
+#include "kernels/base/error.h"
+
+namespace lockstep {
+namespace {
+
+struct Located {
+  Address address;
+  TensorDesc desc;
+};
+
+TensorDesc RowMajorOf(const TensorType& type) {
+  return TensorDesc::RowMajor(type.dtype, type.shape);
+}
+
+class LayoutChooser {
+ public:
+  LayoutChooser(const Graph& graph, const Device& device)
+      : graph_(graph),
+        device_(device),
+        values_(graph.values.size()),
+        exported_(graph.values.size()) {
+    for (const Port& output : graph.outputs) exported_[output.value] = true;
+    for (const Node& node : graph.nodes) {
+      if (!node.op->collective) continue;
+      for (ValueId input : node.inputs) exported_[input] = true;
+    }
+  }
+
+  StepList Run() {
+    for (const Port& input : graph_.inputs) values_[input.value] = PortOf(input);
+    for (const Node& node : graph_.nodes) {
+      scope_ = node.scope;
+      if (node.op->collective) {
+        AddAllReduce(node);
+      } else if (node.op->view != nullptr) {
+        AddViews(node);
+      } else if (node.op->kernel != nullptr) {
+        AddKernel(node);
+      } else {
+        throw Failure(node.op->name, " has no kernel: localize and fuse the graph first");
+      }
+    }
+    scope_.clear();
+    while (!in_flight_.empty()) WaitFor(in_flight_.begin()->first);
+    AddOutputs();
+    return std::move(list_);
+  }
+
+ private:
+  int NewBlock(int64_t bytes, const std::string& name = {}) {
+    list_.blocks.push_back({bytes, name});
+    return static_cast<int>(list_.blocks.size()) - 1;
+  }
+
+  Located NewValue(const TensorDesc& desc) { return {{NewBlock(desc.span_bytes())}, desc}; }
+
+  Located PortOf(const Port& port) {
+    const TensorType& type = graph_.type(port.value);
+    const auto [entry, is_new] = port_blocks_.try_emplace(port.name);
+    if (is_new) entry->second = NewBlock(type.bytes(), port.name);
+    return {{entry->second}, RowMajorOf(type)};
+  }
+
+  void WaitFor(int block) {
+    if (auto start = in_flight_.extract(block)) {
+      start.mapped().kind = Step::Kind::kWaitAllReduce;
+      list_.steps.push_back(std::move(start.mapped()));
+    }
+  }
+
+  void AddStep(kernel::Any op, const std::vector<Located>& inputs,
+               const std::vector<Located>& outputs) {
+    Step step = {.spec = {std::move(op)}, .scope = scope_};
+    bool writes = false;
+    for (const auto& [address, desc] : outputs) {
+      step.outputs.push_back(address);
+      step.spec.outputs.push_back(desc);
+      writes = writes || desc.elements() > 0;
+    }
+    if (!writes) return;
+    for (const auto& [address, desc] : inputs) {
+      WaitFor(address.block);
+      step.inputs.push_back(address);
+      step.spec.inputs.push_back(desc);
+    }
+    list_.steps.push_back(std::move(step));
+  }
+
+  Located Copy(const Located& from, const Located& to) {
+    AddStep(kernel::Copy{}, {from}, {to});
+    return to;
+  }
+
+  // The value with those strides. A copy that forward made serves backward too.
+  Located Relaid(ValueId value, const TensorDesc& desc) {
+    if (values_[value].desc.SameLayout(desc)) return {values_[value].address, desc};
+    for (const Located& copy : copies_[value]) {
+      if (copy.desc.SameLayout(desc)) return {copy.address, desc};
+    }
+    return copies_[value].emplace_back(Copy(values_[value], NewValue(desc)));
+  }
+
+  void AddViews(const Node& node) {
+    const OpCall call = graph_.CallOf(node);
+    for (int i = 0; i < std::ssize(node.outputs); ++i) {
+      Located base = values_[node.inputs[0]];
+      std::optional<View> view = node.op->view(call, base.desc, i);
+      if (!view) {
+        base = Relaid(node.inputs[0], RowMajorOf(call.inputs[0]));
+        view = node.op->view(call, base.desc, i);
+      }
+      if (!view) throw Failure(node.op->name, " has no view of a row-major input");
+      base.address.offset += view->offset * SizeOf(base.desc.dtype);
+      values_[node.outputs[i]] = {base.address, view->desc};
+    }
+  }
+
+  void AddKernel(const Node& node) {
+    const OpCall call = graph_.CallOf(node);
+    KernelSpec spec = {node.op->kernel(call)};
+    for (ValueId input : node.inputs) spec.inputs.push_back(values_[input].desc);
+    for (const TensorType& output : call.outputs) spec.outputs.push_back(RowMajorOf(output));
+    device_.ChooseLayouts(spec);
+
+    std::vector<Located> inputs;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      inputs.push_back(Relaid(node.inputs[i], spec.inputs[i]));
+    }
+    const bool writes_any_layout = std::holds_alternative<kernel::Elementwise>(spec.op) ||
+                                   std::holds_alternative<kernel::Copy>(spec.op);
+    std::vector<Located> outputs;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const bool row_major = writes_any_layout && exported_[node.outputs[i]];
+      outputs.push_back(NewValue(row_major ? RowMajorOf(call.outputs[i]) : spec.outputs[i]));
+      values_[node.outputs[i]] = outputs.back();
+    }
+    AddStep(std::move(spec.op), inputs, outputs);
+  }
+
+  void AddAllReduce(const Node& node) {
+    const int bucket = NewBlock(0);
+    int64_t bytes = 0;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const TensorType& type = graph_.type(node.inputs[i]);
+      values_[node.outputs[i]] = Copy(values_[node.inputs[i]], {{bucket, bytes}, RowMajorOf(type)});
+      // The gaps that alignment leaves are summed too, and never read.
+      bytes += AlignBuffer(type.bytes());
+    }
+    list_.blocks[bucket].bytes = bytes;
+    const DType dtype = graph_.type(node.inputs[0]).dtype;
+    const TensorDesc flat = TensorDesc::RowMajor(dtype, {bytes / SizeOf(dtype)});
+    const Address address = {bucket};
+    list_.steps.push_back(
+        {Step::Kind::kStartAllReduce, {{}, {flat}, {flat}}, {address}, {address}, scope_});
+    in_flight_[bucket] = list_.steps.back();
+  }
+
+  void AddOutputs() {
+    // What lies in a port is saved first, since another output may overwrite that port.
+    std::vector<Located> sources;
+    for (const Port& output : graph_.outputs) {
+      const Located& value = values_[output.value];
+      const bool safe = list_.blocks[value.address.block].in_arena();
+      sources.push_back(safe ? value
+                             : Copy(value, NewValue(RowMajorOf(graph_.type(output.value)))));
+    }
+    for (size_t i = 0; i < sources.size(); ++i) Copy(sources[i], PortOf(graph_.outputs[i]));
+  }
+
+  const Graph& graph_;
+  const Device& device_;
+  StepList list_;
+  std::vector<Located> values_;
+  std::vector<bool> exported_;  // By value: whether it goes to a port or a bucket.
+  std::map<ValueId, std::vector<Located>> copies_;
+  std::map<std::string, int> port_blocks_;
+  std::map<int, Step> in_flight_;  // By block.
+  std::string scope_;
+};
+
+}  // namespace
+
+StepList ChooseLayouts(const Graph& graph, const Device& device) {
+  return LayoutChooser(graph, device).Run();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "engine/graph/graph.h"
+#include "engine/runtime/steps.h"
+#include "kernels/device.h"
+
+namespace lockstep {
+
+// Gives each value of a local graph the strides that the device prefers, and copies only where a
+// kernel cannot take its input as it lies. Ports and buckets are row-major. Each value gets a block
+// of its own, and is copied into its bucket or port: the memory planner removes those copies.
+StepList ChooseLayouts(const Graph& graph, const Device& device);
+
+}  // namespace lockstep

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "comm/communicator.h"
+#include "engine/graph/graph.h"
+#include "engine/runtime/plan_memory.h"
+#include "kernels/device.h"
+
+namespace lockstep {
+
+// A local graph that is fused, laid out and planned, with its kernels prepared. Once bound, it runs
+// without allocating.
+class Executable {
+ public:
+  Executable(const Graph& graph, Device& device);
+
+  const StepList& list() const { return list_; }
+  // With the kernels' scratch. The arena holds nothing between runs.
+  int64_t arena_bytes() const { return plan_.arena_bytes + scratch_bytes_; }
+
+  void Bind(Buffer arena, const std::function<Buffer(const std::string& port)>& find_port);
+  // Returns the bytes that it gave to collectives. Without any, the communicator may be null.
+  int64_t Run(Communicator* communicator);
+
+ private:
+  struct Bound {
+    std::unique_ptr<Kernel> kernel;
+    std::vector<Buffer> inputs;
+    std::vector<Buffer> outputs;
+  };
+
+  Device& device_;
+  StepList list_;
+  MemoryPlan plan_;
+  std::vector<Bound> bound_;                   // By step.
+  std::vector<Communicator::Ticket> tickets_;  // By block.
+  int64_t scratch_bytes_ = 0;
+  Buffer scratch_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "engine/tensor/scoped.h"
+
+// What the ops of the calling thread run under.
+namespace lockstep {
+
+class Device;
+
+// Eager ops run on this device.
+class DeviceScope : Scoped<Device*> {
+ public:
+  explicit DeviceScope(Device& device);
+  // Throws outside any scope.
+  static Device& Current();
+};
+
+// Ops belong to the module with this dotted path.
+class NameScope : Scoped<std::string> {
+ public:
+  explicit NameScope(std::string path);
+  // The current path with one more part.
+  static std::string Child(std::string_view name);
+  static const std::string& Current();
+};
+
+// Ops stay off the tape.
+class NoGrad : Scoped<bool> {
+ public:
+  NoGrad();
+  static bool Active();
+};
+
+}  // namespace lockstep
