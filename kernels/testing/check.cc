@@ -125,6 +125,7 @@ bool IsClose(double actual, double expected, const Tolerance& tolerance) {
 
 void CompareOutput(const Case& test, size_t number, const HostTensor& actual,
                    const HostTensor& expected) {
+  if (actual.desc.SameLayout(expected.desc) && actual.bytes == expected.bytes) return;
   const reference::View actual_view = actual.view();
   const reference::View expected_view = expected.view();
   reference::ForEachIndex(expected.desc.shape, [&](const reference::Index& i) {

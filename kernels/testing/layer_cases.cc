@@ -47,6 +47,37 @@ Shape WindowedShape(const Shape& x, int64_t channels, const std::array<int64_t, 
   return y;
 }
 
+struct Filters {
+  kernel::Conv op;
+  Shape weight;
+};
+
+Filters AnyFilters(Dice& dice) {
+  kernel::Conv op = {.groups = dice.OneIn(2) ? dice.Among({2, 3, 8, 17}) : 1};
+  Shape weight = {op.groups * dice.Size(70 / op.groups), dice.Size(70 / op.groups), 0, 0};
+  if (dice.OneIn(4)) weight[1] = 1;
+  if (dice.OneIn(15)) weight[dice.Between(0, 1)] = 0;
+  const bool square = dice.OneIn(2);
+  for (size_t d = 0; d < 2; ++d) {
+    const bool same = square && d == 1;
+    weight[2 + d] = same ? weight[2] : dice.Among({1, 2, 3, 3, 3, 5, 7});
+    op.window.stride[d] = same ? op.window.stride[0] : dice.Among({1, 1, 1, 2, 3});
+    op.window.padding[d] = dice.OneIn(3) ? dice.Between(0, weight[2 + d]) : weight[2 + d] / 2;
+  }
+  return {op, weight};
+}
+
+// Devices keep special paths for first layers and for 3×3 filters, with channels in whole vectors.
+Filters UsualFilters(Dice& dice) {
+  const int64_t out = dice.Among({16, 32, 32, 32, 64, 96, 256});
+  if (dice.OneIn(2)) {
+    const Filters any = AnyFilters(dice);
+    return {{any.op.window}, {out, dice.Between(1, 4), any.weight[2], any.weight[3]}};
+  }
+  const kernel::Window window = {.padding = {dice.Among({0, 1, 1, 1, 2, 3}), dice.Between(0, 2)}};
+  return {{window}, {out, dice.Among({16, 32, 32, 32, 64, 128}), 3, 3}};
+}
+
 // Some lie far from zero, where E[x²] - E[x]² would lose every digit of their variance.
 Case NormCase(Dice& dice, const kernel::Any& op, const Shape& shape, size_t statistics_axis) {
   const int64_t population = ElementsPer(shape, statistics_axis);
@@ -107,30 +138,23 @@ Case MatmulCase(Dice& dice) {
 }
 
 Case ConvCase(Dice& dice) {
-  kernel::Conv op = {.groups = dice.OneIn(3) ? dice.Among({2, 3, 8, 17}) : 1};
-  const int64_t most_channels = dice.OneIn(4) ? 1 : 70 / op.groups;
-  const int64_t in = dice.OneIn(30) ? 0 : dice.Size(most_channels);
-  const int64_t out = dice.OneIn(30) ? 0 : op.groups * dice.Size(70 / op.groups);
-  Shape x = {dice.OneIn(12) ? 0 : dice.Between(1, 9), in * op.groups, 0, 0};
-  std::array<int64_t, 2> size = {};
-  const bool square = dice.OneIn(2);
+  const auto [op, weight] = dice.OneIn(2) ? AnyFilters(dice) : UsualFilters(dice);
+  const std::array<int64_t, 2> size = {weight[2], weight[3]};
+  Shape x = {dice.OneIn(12) ? 0 : dice.Between(1, 9), weight[1] * op.groups, 0, 0};
   for (size_t d = 0; d < 2; ++d) {
-    const bool same = square && d == 1;
-    size[d] = same ? size[0] : dice.Among({1, 2, 3, 3, 3, 5, 7});
-    op.window.stride[d] = same ? op.window.stride[0] : dice.Among({1, 1, 1, 2, 3});
-    op.window.padding[d] = dice.OneIn(3) ? dice.Between(0, size[d]) : size[d] / 2;
     x[2 + d] = std::max<int64_t>(size[d] - 2 * op.window.padding[d], 1) + dice.Between(0, 30);
   }
-  const int64_t terms = in * size[0] * size[1];
-  const auto products = [&] { return NumElements(WindowedShape(x, out, size, op.window)) * terms; };
-  for (const int axis : {2, 3, 0}) {
-    const int64_t least = axis == 0 ? 2 : size[axis - 2];
-    while (products() > kMostProducts && x[axis] > least) --x[axis];
+  const int64_t terms = ElementsPer(weight, 0);
+  const int64_t budget = kMostProducts * (dice.OneIn(10) ? 8 : 1);
+  while (NumElements(WindowedShape(x, weight[0], size, op.window)) * terms > budget) {
+    if (x[0] == 1 && x[2] <= size[0] && x[3] <= size[1]) break;
+    const int axis = dice.Among({0, 2, 2, 2, 2, 3, 3, 3, 3});
+    if (x[axis] > (axis == 0 ? 1 : size[axis - 2])) --x[axis];
   }
   Case test = {op,
-               {Floats(dice, x), Floats(dice, {out, in, size[0], size[1]})},
-               {Rounded(WindowedShape(x, out, size, op.window), terms + 1, 2)}};
-  if (dice.OneIn(2)) test.inputs.push_back(Floats(dice, {out}));
+               {Floats(dice, x), Floats(dice, weight)},
+               {Rounded(WindowedShape(x, weight[0], size, op.window), terms + 1, 2)}};
+  if (dice.OneIn(2)) test.inputs.push_back(Floats(dice, {weight[0]}));
   return test;
 }
 
@@ -204,7 +228,9 @@ Case BatchNormGradCase(Dice& dice) {
 
 Case SoftmaxCase(Dice& dice) {
   const Shape shape = dice.AnyShape(2, kMostElements);
-  return {kernel::Softmax{}, {Logits(dice, shape)}, {Rounded(shape, 1, 1e-4)}};
+  const HostTensor x = Logits(dice, shape);
+  if (x.desc.elements() > 0 && dice.OneIn(4)) x.view()(0, dice.Between(0, shape[1] - 1)) = NAN;
+  return {kernel::Softmax{}, {x}, {Rounded(shape, 1, 1e-4)}};
 }
 
 Case AttentionCase(Dice& dice) {

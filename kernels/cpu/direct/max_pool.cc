@@ -31,12 +31,23 @@ struct Patch {
 };
 
 template <typename D>
-HWY_INLINE hn::Vec<D> Maximum(D d, const Patch& patch, const float* x) {
+using Places = hn::Vec<hn::RebindToSigned<D>>;
+
+// The first maximum in each lane, and its place in the patch, counted row by row.
+template <typename D>
+HWY_INLINE hn::Vec<D> Maximum(D d, const Patch& patch, const float* x, Places<D>& place) {
+  const hn::RebindToSigned<D> integers;
   auto best = hn::Set(d, -std::numeric_limits<float>::infinity());
+  place = hn::Zero(integers);
+  int32_t count = 0;
+  HWY_UNROLL(2)
   for (int64_t row = 0; row < patch.rows; ++row) {
+    HWY_UNROLL(2)
     for (int64_t column = 0; column < patch.columns; ++column) {
       const auto value = hn::LoadU(d, x + patch.At(row, column));
-      best = hn::IfThenElse(hn::Or(hn::Gt(value, best), hn::IsNaN(value)), value, best);
+      const auto stays = hn::Or(hn::Le(value, best), hn::IsNaN(best));
+      best = hn::IfThenElse(stays, best, value);
+      place = hn::IfThenElse(hn::RebindMask(integers, stays), place, hn::Set(integers, count++));
     }
   }
   return best;
@@ -45,7 +56,8 @@ HWY_INLINE hn::Vec<D> Maximum(D d, const Patch& patch, const float* x) {
 struct TakeMaximum {
   template <typename D>
   HWY_INLINE void operator()(D d, const Patch& patch, int64_t out) const {
-    hn::StoreU(Maximum(d, patch, x), d, y + out);
+    Places<D> unused;
+    hn::StoreU(Maximum(d, patch, x, unused), d, y + out);
   }
 
   const float* x;
@@ -55,15 +67,18 @@ struct TakeMaximum {
 struct RouteGradient {
   template <typename D>
   HWY_INLINE void operator()(D d, const Patch& patch, int64_t out) const {
-    const auto best = Maximum(d, patch, x);
-    auto unclaimed = hn::LoadU(d, dy + out);
+    const hn::RebindToSigned<D> integers;
+    Places<D> winner;
+    Maximum(d, patch, x, winner);
+    const auto gradient = hn::LoadU(d, dy + out);
+    int32_t count = 0;
+    HWY_UNROLL(2)
     for (int64_t row = 0; row < patch.rows; ++row) {
+      HWY_UNROLL(2)
       for (int64_t column = 0; column < patch.columns; ++column) {
-        const int64_t at = patch.At(row, column);
-        const auto value = hn::LoadU(d, x + at);
-        const auto wins = hn::Or(hn::Eq(value, best), hn::IsNaN(value));
-        hn::StoreU(hn::Add(hn::LoadU(d, dx + at), hn::IfThenElseZero(wins, unclaimed)), d, dx + at);
-        unclaimed = hn::IfThenZeroElse(wins, unclaimed);
+        float* total = dx + patch.At(row, column);
+        const auto wins = hn::RebindMask(d, hn::Eq(winner, hn::Set(integers, count++)));
+        hn::StoreU(hn::Add(hn::LoadU(d, total), hn::IfThenElseZero(wins, gradient)), d, total);
       }
     }
   }

@@ -1,3 +1,5 @@
+#include "kernels/cpu/direct/thin_conv.h"
+#include "kernels/cpu/direct/winograd.h"
 #include "kernels/cpu/onednn/kernels.h"
 #include "kernels/cpu/onednn/layouts.h"
 #include "kernels/cpu/onednn/sequence.h"
@@ -69,6 +71,24 @@ struct ConvProblem {
   dnnl::memory::dims stride, padding;
 };
 
+// A way to compute one of the three kernels that beats oneDNN on the images that it suits.
+struct Shortcut {
+  bool (*suits)(const WindowedImages&);
+  std::unique_ptr<Kernel> (*make)(const WindowedImages&, int threads);
+};
+
+// Returns whether one of them suited.
+bool PlanShortcut(std::initializer_list<Shortcut> shortcuts, const kernel::Conv& op, const Shape& x,
+                  const Shape& weight, const Shape& y, Sequence& steps) {
+  const WindowedImages images(op.window, {weight[2], weight[3]}, x, y);
+  for (const Shortcut& shortcut : shortcuts) {
+    if (op.groups > 1 || !shortcut.suits(images)) continue;
+    steps.Add(shortcut.make(images, steps.threads()));
+    return true;
+  }
+  return false;
+}
+
 int ThreadsForConv(int threads, const Shape& weight, const TensorDesc& y) {
   return ThreadsForProducts(threads, y.elements() * weight[1] * weight[2] * weight[3]);
 }
@@ -81,7 +101,13 @@ void PlanConv(const kernel::Conv& op, const KernelSpec& spec, Sequence& steps) {
     return;
   }
   if (PlanZerosIfEmpty(spec, steps)) return;
-  const ConvProblem conv(op, spec.inputs[0].shape, spec.inputs[1].shape, y.shape, has_bias);
+  const Shape& x = spec.inputs[0].shape;
+  const Shape& weight = spec.inputs[1].shape;
+  if (PlanShortcut({{SuitsWinograd, MakeWinogradConv}, {SuitsThinConv, MakeThinConv}}, op, x,
+                   weight, y.shape, steps)) {
+    return;
+  }
+  const ConvProblem conv(op, x, weight, y.shape, has_bias);
   const auto primitive = conv.Forward();
   std::vector<Sequence::Binding> bindings = {
       {DNNL_ARG_SRC, Input(0)},
@@ -93,8 +119,11 @@ void PlanConv(const kernel::Conv& op, const KernelSpec& spec, Sequence& steps) {
 
 void PlanInputGrad(const kernel::Conv& op, const KernelSpec& spec, Sequence& steps) {
   if (PlanZerosIfEmpty(spec, steps)) return;
-  const ConvProblem conv(op, spec.outputs[0].shape, spec.inputs[1].shape, spec.inputs[0].shape,
-                         /*has_bias=*/false);
+  const Shape& x = spec.outputs[0].shape;
+  const Shape& weight = spec.inputs[1].shape;
+  const Shape& y = spec.inputs[0].shape;
+  if (PlanShortcut({{SuitsWinograd, MakeWinogradInputGrad}}, op, x, weight, y, steps)) return;
+  const ConvProblem conv(op, x, weight, y, /*has_bias=*/false);
   const auto primitive = conv.InputGrad();
   steps.Add(primitive, {{DNNL_ARG_DIFF_DST, Input(0)},
                         {DNNL_ARG_WEIGHTS, conv.PackWeight(primitive.weights_desc(), steps)},
@@ -115,7 +144,13 @@ void PlanWeightGrad(const kernel::Conv& op, const KernelSpec& spec, Sequence& st
     if (has_bias) PlanBiasGrad(dy, steps);
     return;
   }
-  const ConvProblem conv(op, spec.inputs[0].shape, spec.outputs[0].shape, dy.shape, has_bias);
+  const Shape& x = spec.inputs[0].shape;
+  const Shape& weight = spec.outputs[0].shape;
+  if (PlanShortcut({{SuitsWinograd, MakeWinogradWeightGrad}, {SuitsThinConv, MakeThinWeightGrad}},
+                   op, x, weight, dy.shape, steps)) {
+    return;
+  }
+  const ConvProblem conv(op, x, weight, dy.shape, has_bias);
   const auto primitive = conv.WeightGrad();
   const dnnl::memory::desc packed_desc = primitive.diff_weights_desc();
   const Place packed = steps.Reserve(static_cast<int64_t>(packed_desc.get_size()));

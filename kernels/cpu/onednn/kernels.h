@@ -14,7 +14,6 @@ void ChooseLayouts(const kernel::ConvWeightGrad& op, KernelSpec& spec);
 void ChooseLayouts(const kernel::Pool& op, KernelSpec& spec);
 void ChooseLayouts(const kernel::LayerNorm& op, KernelSpec& spec);
 void ChooseLayouts(const kernel::BatchNorm& op, KernelSpec& spec);
-void ChooseLayouts(const kernel::Softmax& op, KernelSpec& spec);
 
 // As Device::Prepare, for a kernel that runs on up to `threads` threads.
 std::unique_ptr<Kernel> Prepare(const kernel::Matmul& op, const KernelSpec& spec, int threads);
@@ -31,6 +30,5 @@ std::unique_ptr<Kernel> Prepare(const kernel::LayerNormGrad& op, const KernelSpe
 std::unique_ptr<Kernel> Prepare(const kernel::BatchNorm& op, const KernelSpec& spec, int threads);
 std::unique_ptr<Kernel> Prepare(const kernel::BatchNormGrad& op, const KernelSpec& spec,
                                 int threads);
-std::unique_ptr<Kernel> Prepare(const kernel::Softmax& op, const KernelSpec& spec, int threads);
 
 }  // namespace lockstep::cpu

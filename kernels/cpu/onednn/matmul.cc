@@ -5,7 +5,6 @@
 #include "kernels/cpu/onednn/kernels.h"
 #include "kernels/cpu/onednn/layouts.h"
 #include "kernels/cpu/onednn/sequence.h"
-#include "kernels/cpu/simd/parallel_for.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -91,7 +90,7 @@ void ChooseLayouts(const kernel::Matmul& /*op*/, KernelSpec& spec) {
   TensorDesc& b = spec.inputs[1];
   if (a.elements() == 0 || b.elements() == 0) return;
   if (!AsMatrices(b)) MakeRowMajor(b);
-  // oneDNN counts the products by its operands, so they cannot both repeat.
+  // Only b may repeat, so that a has as many matrices as y.
   const std::optional<Matrices> left = AsMatrices(a);
   if (!left || (left->count * left->rows * left->columns != a.elements())) MakeRowMajor(a);
 }

@@ -1,3 +1,4 @@
+#include "kernels/cpu/direct/batch_norm.h"
 #include "kernels/cpu/onednn/kernels.h"
 #include "kernels/cpu/onednn/layouts.h"
 #include "kernels/cpu/onednn/sequence.h"
@@ -8,9 +9,22 @@ namespace {
 using Flags = dnnl::normalization_flags;
 constexpr auto kTraining = dnnl::prop_kind::forward_training;
 
-// In these, Forward and Backward are oneDNN's primitives for one of the two norms.
-template <typename Forward>
-typename Forward::primitive_desc DescribeNorm(const Shape& shape, double epsilon) {
+// For a kernel whose first input has the shape of x.
+std::unique_ptr<Kernel> BuildNorm(std::string_view name, const KernelSpec& spec, int threads,
+                                  const std::function<void(const Shape&, Sequence&)>& plan) {
+  const Shape& shape = spec.inputs[0].shape;
+  return Sequence::Build(name, spec, ThreadsFor(threads, NumElements(shape)), [&](Sequence& steps) {
+    if (!PlanZerosIfEmpty(spec, steps)) plan(shape, steps);
+  });
+}
+
+std::vector<Sequence::Binding> NormBindings() {
+  return {{DNNL_ARG_SRC, Input(0)},  {DNNL_ARG_SCALE, Input(1)}, {DNNL_ARG_SHIFT, Input(2)},
+          {DNNL_ARG_DST, Output(0)}, {DNNL_ARG_MEAN, Output(1)}, {DNNL_ARG_VARIANCE, Output(2)}};
+}
+
+dnnl::layer_normalization_forward::primitive_desc DescribeLayerNorm(const Shape& shape,
+                                                                    double epsilon) {
   const dnnl::memory::desc x = ChannelsInnermost(shape);
   return {Sequence::Engine(),
           kTraining,
@@ -21,31 +35,32 @@ typename Forward::primitive_desc DescribeNorm(const Shape& shape, double epsilon
           Sequence::Attributes()};
 }
 
-template <typename Forward>
-std::unique_ptr<Kernel> PrepareNorm(std::string_view name, double epsilon, const KernelSpec& spec,
-                                    int threads) {
-  const Shape& shape = spec.inputs[0].shape;
-  return Sequence::Build(name, spec, ThreadsFor(threads, NumElements(shape)), [&](Sequence& steps) {
-    if (PlanZerosIfEmpty(spec, steps)) return;
-    steps.Add(DescribeNorm<Forward>(shape, epsilon), {{DNNL_ARG_SRC, Input(0)},
-                                                      {DNNL_ARG_SCALE, Input(1)},
-                                                      {DNNL_ARG_SHIFT, Input(2)},
-                                                      {DNNL_ARG_DST, Output(0)},
-                                                      {DNNL_ARG_MEAN, Output(1)},
-                                                      {DNNL_ARG_VARIANCE, Output(2)}});
+ChannelRows RowsOf(const Shape& shape, const Sequence& steps) {
+  return {NumElements(shape) / shape[1], shape[1], steps.threads()};
+}
+
+}  // namespace
+
+void ChooseLayouts(const kernel::LayerNorm& /*op*/, KernelSpec& spec) {
+  MakeChannelsInnermost(spec);
+}
+void ChooseLayouts(const kernel::BatchNorm& /*op*/, KernelSpec& spec) {
+  MakeChannelsInnermost(spec);
+}
+
+std::unique_ptr<Kernel> Prepare(const kernel::LayerNorm& op, const KernelSpec& spec, int threads) {
+  return BuildNorm("layer norm", spec, threads, [&](const Shape& shape, Sequence& steps) {
+    steps.Add(DescribeLayerNorm(shape, op.epsilon), NormBindings());
   });
 }
 
-template <typename Forward, typename Backward>
-std::unique_ptr<Kernel> PrepareNormGrad(std::string_view name, double epsilon,
-                                        const KernelSpec& spec, int threads) {
-  const Shape& shape = spec.inputs[0].shape;
-  return Sequence::Build(name, spec, ThreadsFor(threads, NumElements(shape)), [&](Sequence& steps) {
-    if (PlanZerosIfEmpty(spec, steps)) return;
+std::unique_ptr<Kernel> Prepare(const kernel::LayerNormGrad& op, const KernelSpec& spec,
+                                int threads) {
+  return BuildNorm("layer norm gradient", spec, threads, [&](const Shape& shape, Sequence& steps) {
     const dnnl::memory::desc x = ChannelsInnermost(shape);
-    const typename Backward::primitive_desc primitive(
-        Sequence::Engine(), dnnl::prop_kind::backward, x, x, x, static_cast<float>(epsilon),
-        Flags::use_scale | Flags::use_shift, DescribeNorm<Forward>(shape, epsilon),
+    const dnnl::layer_normalization_backward::primitive_desc primitive(
+        Sequence::Engine(), dnnl::prop_kind::backward, x, x, x, static_cast<float>(op.epsilon),
+        Flags::use_scale | Flags::use_shift, DescribeLayerNorm(shape, op.epsilon),
         Sequence::Attributes());
     steps.Add(primitive, {{DNNL_ARG_DIFF_DST, Input(0)},
                           {DNNL_ARG_SRC, Input(1)},
@@ -58,47 +73,32 @@ std::unique_ptr<Kernel> PrepareNormGrad(std::string_view name, double epsilon,
   });
 }
 
-}  // namespace
-
-void ChooseLayouts(const kernel::LayerNorm& /*op*/, KernelSpec& spec) {
-  MakeChannelsInnermost(spec);
-}
-void ChooseLayouts(const kernel::BatchNorm& /*op*/, KernelSpec& spec) {
-  MakeChannelsInnermost(spec);
-}
-void ChooseLayouts(const kernel::Softmax& /*op*/, KernelSpec& spec) { MakeChannelsInnermost(spec); }
-
-std::unique_ptr<Kernel> Prepare(const kernel::LayerNorm& op, const KernelSpec& spec, int threads) {
-  return PrepareNorm<dnnl::layer_normalization_forward>("layer norm", op.epsilon, spec, threads);
-}
-
-std::unique_ptr<Kernel> Prepare(const kernel::LayerNormGrad& op, const KernelSpec& spec,
-                                int threads) {
-  return PrepareNormGrad<dnnl::layer_normalization_forward, dnnl::layer_normalization_backward>(
-      "layer norm gradient", op.epsilon, spec, threads);
-}
-
 std::unique_ptr<Kernel> Prepare(const kernel::BatchNorm& op, const KernelSpec& spec, int threads) {
-  return PrepareNorm<dnnl::batch_normalization_forward>("batch norm", op.epsilon, spec, threads);
+  return BuildNorm("batch norm", spec, threads, [&](const Shape& shape, Sequence& steps) {
+    const ChannelRows rows = RowsOf(shape, steps);
+    steps.Add([rows, sums = steps.Reserve(rows.scratch_bytes())](const KernelArgs& args) {
+      BatchMoments(rows, Input(0).In(args), Output(1).In(args), Output(2).In(args), sums.In(args));
+    });
+    const dnnl::memory::desc x = ChannelsInnermost(shape);
+    steps.Add(
+        dnnl::batch_normalization_forward::primitive_desc(
+            Sequence::Engine(), dnnl::prop_kind::forward_inference, x, x,
+            static_cast<float>(op.epsilon),
+            Flags::use_global_stats | Flags::use_scale | Flags::use_shift, Sequence::Attributes()),
+        NormBindings());
+  });
 }
 
 std::unique_ptr<Kernel> Prepare(const kernel::BatchNormGrad& op, const KernelSpec& spec,
                                 int threads) {
-  return PrepareNormGrad<dnnl::batch_normalization_forward, dnnl::batch_normalization_backward>(
-      "batch norm gradient", op.epsilon, spec, threads);
-}
-
-std::unique_ptr<Kernel> Prepare(const kernel::Softmax& /*op*/, const KernelSpec& spec,
-                                int threads) {
-  const Shape& shape = spec.inputs[0].shape;
-  threads = ThreadsFor(threads, NumElements(shape));
-  return Sequence::Build("softmax", spec, threads, [&](Sequence& steps) {
-    if (PlanZerosIfEmpty(spec, steps)) return;
-    const dnnl::memory::desc x = ChannelsInnermost(shape);
-    steps.Add(dnnl::softmax_forward::primitive_desc(Sequence::Engine(), kTraining,
-                                                    dnnl::algorithm::softmax_accurate, x, x,
-                                                    /*axis=*/1, Sequence::Attributes()),
-              {{DNNL_ARG_SRC, Input(0)}, {DNNL_ARG_DST, Output(0)}});
+  return BuildNorm("batch norm gradient", spec, threads, [&](const Shape& shape, Sequence& steps) {
+    const ChannelRows rows = RowsOf(shape, steps);
+    steps.Add([op, rows, sums = steps.Reserve(rows.scratch_bytes())](const KernelArgs& args) {
+      BatchNormGrad(rows, op.epsilon,
+                    {Input(0).In(args), Input(1).In(args), Input(2).In(args), Input(3).In(args),
+                     Input(4).In(args), Output(0).In(args), Output(1).In(args), Output(2).In(args)},
+                    sums.In(args));
+    });
   });
 }
 

@@ -7,6 +7,7 @@
 
 #include "kernels/base/error.h"
 #include "kernels/cpu/simd/kernels.h"
+#include "kernels/cpu/simd/operands.h"
 #include "kernels/host_device.h"
 
 namespace lockstep::cpu {
@@ -24,13 +25,6 @@ class TeamSize {
   int previous_ = omp_get_max_threads();
 };
 
-void RequireFloats(std::string_view name, const std::vector<TensorDesc>& operands) {
-  for (const TensorDesc& desc : operands) {
-    if (desc.dtype == DType::kF32) continue;
-    throw BadInput("the cpu device has no ", name, " for ", NameOf(desc.dtype), ". Cast to f32");
-  }
-}
-
 }  // namespace
 
 Buffer Place::BufferIn(const KernelArgs& args) const {
@@ -44,8 +38,8 @@ Sequence::Sequence(int threads) : threads_(threads), stream_(Engine()) {}
 
 std::unique_ptr<Kernel> Sequence::Build(std::string_view name, const KernelSpec& spec, int threads,
                                         const std::function<void(Sequence&)>& plan) {
-  RequireFloats(name, spec.inputs);
-  RequireFloats(name, spec.outputs);
+  for (const TensorDesc& input : spec.inputs) RequireF32(name, input);
+  for (const TensorDesc& output : spec.outputs) RequireF32(name, output);
   const TeamSize team(threads);
   try {
     std::unique_ptr<Sequence> sequence(new Sequence(threads));
@@ -73,7 +67,7 @@ dnnl::primitive_attr Sequence::Attributes() {
 
 Place Sequence::Reserve(int64_t bytes) {
   const Place place = {Place::Area::kScratch, reserved_bytes_};
-  reserved_bytes_ += (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+  reserved_bytes_ += RoundUp(bytes, kBufferAlignment);
   return place;
 }
 
@@ -102,6 +96,13 @@ void Sequence::Add(const dnnl::primitive_desc_base& primitive,
     const dnnl_status_t status = dnnl_primitive_execute(
         code.get(), stream_.get(), static_cast<int>(arguments.size()), arguments.data());
     if (status != dnnl_success) throw Failure("oneDNN failed with status ", status);
+  });
+}
+
+void Sequence::Add(std::unique_ptr<Kernel> kernel) {
+  step_bytes_ = std::max(step_bytes_, kernel->scratch_bytes());
+  Add([this, code = std::shared_ptr(std::move(kernel))](const KernelArgs& args) {
+    code->Enqueue(*host_stream_, {args.inputs, args.outputs, StepScratch(args)});
   });
 }
 

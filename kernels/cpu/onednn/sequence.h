@@ -48,7 +48,8 @@ class Sequence final : public Kernel {
 
   void Add(const dnnl::primitive_desc_base& primitive, const std::vector<Binding>& bindings);
   void Add(std::function<void(const KernelArgs&)> step);
-  // Adds one of the Highway kernels, whose operands need no other layouts.
+  // Adds another kernel: on all the operands of this one, or on one input and one output.
+  void Add(std::unique_ptr<Kernel> kernel);
   void Add(std::unique_ptr<Kernel> kernel, Place input, Place output);
   void AddReorder(Place from, const dnnl::memory::desc& from_desc, Place to,
                   const dnnl::memory::desc& to_desc);

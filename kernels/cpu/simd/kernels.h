@@ -16,6 +16,7 @@ void ChooseLayouts(const kernel::Copy& op, KernelSpec& spec);
 void ChooseLayouts(const kernel::Gather& op, KernelSpec& spec);
 void ChooseLayouts(const kernel::ScatterAdd& op, KernelSpec& spec);
 void ChooseLayouts(const kernel::Random& op, KernelSpec& spec);
+void ChooseLayouts(const kernel::Softmax& op, KernelSpec& spec);
 void ChooseLayouts(const kernel::Attention& op, KernelSpec& spec);
 void ChooseLayouts(const kernel::AttentionGrad& op, KernelSpec& spec);
 void ChooseLayouts(const kernel::CrossEntropy& op, KernelSpec& spec);
@@ -29,6 +30,7 @@ std::unique_ptr<Kernel> Prepare(const kernel::Copy& op, const KernelSpec& spec, 
 std::unique_ptr<Kernel> Prepare(const kernel::Gather& op, const KernelSpec& spec, int threads);
 std::unique_ptr<Kernel> Prepare(const kernel::ScatterAdd& op, const KernelSpec& spec, int threads);
 std::unique_ptr<Kernel> Prepare(const kernel::Random& op, const KernelSpec& spec, int threads);
+std::unique_ptr<Kernel> Prepare(const kernel::Softmax& op, const KernelSpec& spec, int threads);
 std::unique_ptr<Kernel> Prepare(const kernel::Attention& op, const KernelSpec& spec, int threads);
 std::unique_ptr<Kernel> Prepare(const kernel::AttentionGrad& op, const KernelSpec& spec,
                                 int threads);

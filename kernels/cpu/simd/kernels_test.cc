@@ -180,16 +180,13 @@ TEST_P(InstructionSet, RandomCarriesIntoTheHighHalfOfItsCounter) {
   }
 }
 
-constexpr std::array kGenerators = {ElementwiseCase,   ReduceCase,       CopyCase,
-                                    ScatterAddCase,    RandomCase,       AttentionCase,
-                                    AttentionGradCase, CrossEntropyCase, CrossEntropyGradCase};
-
 TEST_P(InstructionSet, KernelsMatchTheReference) {
   const std::unique_ptr<Device> device = OpenDevice("cpu", {.threads = 1});
-  for (const auto generate : kGenerators) {
+  for (const KernelCases& cases : CaseTable()) {
     for (int seed = 0; seed < 15; ++seed) {
       Dice dice(seed);
-      EXPECT_EQ(FindFault(std::array{device.get()}, generate(dice)), "") << "seed " << seed;
+      EXPECT_EQ(FindFault(std::array{device.get()}, cases.generate(dice)), "")
+          << cases.kernel << ", seed " << seed;
     }
   }
 }

@@ -12,6 +12,15 @@ namespace {
 
 using RowFunction = void (*)(const KernelSpec& spec, const KernelArgs& args, int64_t row);
 
+// oneDNN's softmax would turn a row with NaN into zeros, and so hide a diverged model.
+void SoftmaxOfRow(const KernelSpec& spec, const KernelArgs& args, int64_t row) {
+  const int64_t classes = spec.inputs[0].shape[1];
+  const float* logits = RowOf(spec.inputs[0], args.inputs[0], row);
+  const auto [maximum, sum] = BestRoutines().exp_sum(logits, classes);
+  BestRoutines().scaled_softmax(logits, maximum, static_cast<float>(1 / sum),
+                                RowOf(spec.outputs[0], args.outputs[0], row), classes);
+}
+
 void CrossEntropyOfRow(const KernelSpec& spec, const KernelArgs& args, int64_t row) {
   const int64_t classes = spec.inputs[0].shape[1];
   const float* logits = RowOf(spec.inputs[0], args.inputs[0], row);
@@ -48,7 +57,8 @@ class RowwiseKernel final : public Kernel {
         spec_(std::move(spec)),
         rows_(logits.shape[0]),
         threads_(ThreadsFor(threads, logits.elements())) {
-    RequireF32("cross-entropy", logits);
+    RequireF32(std::holds_alternative<kernel::Softmax>(spec_.op) ? "softmax" : "cross-entropy",
+               logits);
   }
 
   void Enqueue(Stream& /*stream*/, const KernelArgs& args) override {
@@ -66,12 +76,19 @@ class RowwiseKernel final : public Kernel {
 
 }  // namespace
 
+void ChooseLayouts(const kernel::Softmax& /*op*/, KernelSpec& spec) { PackRows(spec.inputs[0]); }
+
 void ChooseLayouts(const kernel::CrossEntropy& /*op*/, KernelSpec& spec) {
   PackRows(spec.inputs[0]);
 }
 
 void ChooseLayouts(const kernel::CrossEntropyGrad& /*op*/, KernelSpec& spec) {
   PackRows(spec.inputs[1]);
+}
+
+std::unique_ptr<Kernel> Prepare(const kernel::Softmax& /*op*/, const KernelSpec& spec,
+                                int threads) {
+  return std::make_unique<RowwiseKernel>(SoftmaxOfRow, spec, spec.inputs[0], threads);
 }
 
 std::unique_ptr<Kernel> Prepare(const kernel::CrossEntropy& /*op*/, const KernelSpec& spec,
