@@ -9,6 +9,7 @@ dependencies:
   - gmock=1.17
   - gtest=1.17
   - libabseil=20260107
+  - libdeflate=1.25
   - libgrpc=1.78
   - libhwy=1.4
   - libprotobuf=6.33

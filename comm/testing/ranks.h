@@ -1,0 +1,37 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "comm/transports.h"
+
+namespace lockstep {
+
+// A store for ranks that are threads of one process.
+class MemoryStore final : public Store {
+ public:
+  void Set(const std::string& key, const std::string& value) override;
+  std::string Get(const std::string& key) override;
+
+  // Makes every Get of a missing key throw kAborted, now and later.
+  void Abort();
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<std::string, std::string> values_;
+  bool aborted_ = false;
+};
+
+// Why this build cannot connect several ranks, or "" if it can. A test skips itself with it.
+std::string WhyNoTransport();
+
+// Runs `body` on `size` threads, each a rank of one group on loopback. A rank leaves the group when
+// its body ends, so that its peers fail instead of hanging. Rethrows the earliest exception.
+void RunOnRanks(int size, const std::function<void(Communicator&)>& body,
+                std::chrono::milliseconds deadline = std::chrono::minutes(2));
+
+}  // namespace lockstep

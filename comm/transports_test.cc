@@ -1,0 +1,269 @@
+#include "comm/transports.h"
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <fstream>
+#include <future>
+#include <latch>
+#include <numeric>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "comm/testing/ranks.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "kernels/base/file/atomic_file.h"
+#include "kernels/base/file/test_folder.h"
+#include "kernels/base/os/process.h"
+
+namespace lockstep {
+namespace {
+
+using testing::Each;
+using testing::HasSubstr;
+
+class NoStream final : public Stream {
+  void Synchronize() override {}
+} stream;
+
+template <typename T>
+Communicator::Ticket Start(Communicator& group, std::vector<T>& data, DType dtype) {
+  return group.AllReduce({data.data()}, dtype, std::ssize(data), stream);
+}
+
+void Sum(Communicator& group, std::vector<float>& data) {
+  group.Wait(Start(group, data, DType::kF32), stream);
+}
+
+template <typename T>
+std::vector<T> TermsOf(int rank, size_t count) {
+  std::minstd_rand random(rank + 1);
+  std::vector<T> terms(count);
+  for (T& term : terms) term = static_cast<T>(static_cast<int>(random() % 200001) - 100000) / 7;
+  return terms;
+}
+
+template <typename T>
+void ExpectSumInRankOrder(Communicator& group, DType dtype, size_t count) {
+  std::vector<T> expected = TermsOf<T>(0, count);
+  for (int rank = 1; rank < group.size(); ++rank) {
+    std::ranges::transform(expected, TermsOf<T>(rank, count), expected.begin(), std::plus());
+  }
+  std::vector<T> data = TermsOf<T>(group.rank(), count);
+  group.Wait(Start(group, data, dtype), stream);
+  EXPECT_TRUE(data == expected) << count << " " << NameOf(dtype) << " on " << group.size();
+}
+
+// Lets ranks in different processes meet.
+class FolderStore final : public Store {
+ public:
+  explicit FolderStore(std::string folder) : folder_(std::move(folder)) {}
+
+  void Set(const std::string& key, const std::string& value) override {
+    ReplaceFile(PathOf(key), value);
+  }
+  std::string Get(const std::string& key) override {
+    std::string value;
+    while (!(std::ifstream(PathOf(key)) >> value)) std::this_thread::yield();
+    return value;
+  }
+
+ private:
+  std::string PathOf(std::string key) const {
+    std::ranges::replace(key, '/', '-');
+    return folder_ + key;
+  }
+
+  std::string folder_;
+};
+
+// Large enough that a signal is likely to land in the middle of a message.
+constexpr size_t kStreamedFloats = size_t{4} << 20;
+
+[[noreturn]] void SumForever(Communicator& group) {
+  std::vector<float> data(kStreamedFloats);
+  while (true) Sum(group, data);
+}
+
+// Started with this variable, the test binary is rank 1 of a pair instead.
+constexpr const char* kPeerFolder = "LOCKSTEP_TEST_PEER_FOLDER";
+class PeerProcess final : public testing::Environment {
+  void SetUp() override {
+    const char* folder = std::getenv(kPeerFolder);
+    if (folder == nullptr) return;
+    FolderStore store(folder);
+    try {
+      SumForever(*Connect("gloo", {.rank = 1, .size = 2}, store));
+    } catch (const Error&) {
+      std::_Exit(1);
+    }
+  }
+};
+[[maybe_unused]] const auto* const peer_process =
+    testing::AddGlobalTestEnvironment(new PeerProcess);
+
+struct PairOfProcesses {
+  explicit PairOfProcesses(const std::string& name)
+      : store(TestPath(name)),
+        peer({.command = {ExecutablePath()},
+              .environment = {{kPeerFolder, TestPath(name)}},
+              .output = TestPath(name + ".log")}),
+        group(Connect("gloo", {.rank = 0, .size = 2}, store)) {
+    Sum(*group, data);
+  }
+
+  FolderStore store;
+  ChildProcess peer;
+  std::vector<float> data = std::vector<float>(kStreamedFloats);
+  std::unique_ptr<Communicator> group;
+};
+
+class Gloo : public testing::Test {
+  void SetUp() override {
+    if (const std::string why = WhyNoTransport(); !why.empty()) GTEST_SKIP() << why;
+  }
+};
+
+TEST(Transports, AnUnknownNameIsRefused) {
+  EXPECT_THAT(ErrorOf([] { CheckTransport("pigeon"); }), HasSubstr("\"pigeon\""));
+}
+
+TEST_F(Gloo, EveryRankGetsTheBitsOfASumInRankOrder) {
+  for (const int size : {1, 2, 3, 5}) {
+    RunOnRanks(size, [](Communicator& group) {
+      for (const size_t count : {0, 1, 2, 17, 4099, 20011}) {
+        ExpectSumInRankOrder<float>(group, DType::kF32, count);
+        ExpectSumInRankOrder<double>(group, DType::kF64, count);
+        ExpectSumInRankOrder<int32_t>(group, DType::kI32, count);
+        ExpectSumInRankOrder<int64_t>(group, DType::kI64, count);
+      }
+    });
+  }
+}
+
+TEST_F(Gloo, ABufferOfSeveralSegmentsIsSummedWhole) {
+  for (const int size : {2, 3}) {
+    RunOnRanks(size, [](Communicator& group) {
+      ExpectSumInRankOrder<double>(group, DType::kF64, 800003);
+    });
+  }
+}
+
+TEST_F(Gloo, WaitingCoversEarlierCollectivesWhichRunInOrder) {
+  RunOnRanks(3, [](Communicator& group) {
+    std::vector<int64_t> data(10000, 1);
+    std::vector<Communicator::Ticket> tickets(20);
+    for (Communicator::Ticket& ticket : tickets) ticket = Start(group, data, DType::kI64);
+    if (group.rank() == 1) group.Wait(tickets[7], stream);
+    group.Wait(tickets.back(), stream);
+    group.Wait(tickets.front(), stream);
+    EXPECT_THAT(data, Each(3486784401));  // 3^20
+  });
+}
+
+TEST_F(Gloo, ACollectiveRunsWhileItsCallerDoesSomethingElse) {
+  std::latch peer_is_done(1);
+  RunOnRanks(2, [&](Communicator& group) {
+    std::vector<float> data(100000, 1);
+    const Communicator::Ticket ticket = Start(group, data, DType::kF32);
+    if (group.rank() == 0) peer_is_done.wait();
+    group.Wait(ticket, stream);
+    if (group.rank() == 1) peer_is_done.count_down();
+    EXPECT_EQ(data.back(), 2);
+  });
+}
+
+TEST_F(Gloo, ARankMayLeaveAsSoonAsItsLastCollectiveIsDone) {
+  for (int round = 0; round < 30; ++round) {
+    RunOnRanks(3, [&](Communicator& group) {
+      std::vector<float> data(round * 10000 + 1, 1);
+      Sum(group, data);
+      EXPECT_EQ(data.back(), 3);
+    });
+  }
+}
+
+TEST_F(Gloo, APeerThatLeavesEarlyIsNamed) {
+  RunOnRanks(2, [](Communicator& group) {
+    if (group.rank() == 0) return;
+    std::vector<float> data(8);
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      EXPECT_THAT(ErrorOf([&] { Sum(group, data); }, ErrorKind::kFailed),
+                  HasSubstr("worker 1 lost worker 0"));
+    }
+  });
+}
+
+TEST_F(Gloo, AbortEndsWaitsNowAndLater) {
+  std::latch aborted(1);
+  RunOnRanks(2, [&](Communicator& group) {
+    std::vector<float> data(8);
+    if (group.rank() == 1) {
+      aborted.wait();
+      ErrorOf([&] { Sum(group, data); }, ErrorKind::kFailed);
+      return;
+    }
+    const Communicator::Ticket ticket = Start(group, data, DType::kF32);
+    const std::jthread aborter([&] { group.Abort(); });
+    ErrorOf([&] { group.Wait(ticket, stream); }, ErrorKind::kAborted);
+    ErrorOf([&] { Sum(group, data); }, ErrorKind::kAborted);
+    aborted.count_down();
+  });
+}
+
+TEST_F(Gloo, ASilentPeerFailsAtTheDeadline) {
+  std::latch gave_up(1);
+  const auto body = [&](Communicator& group) {
+    if (group.rank() == 1) return gave_up.wait();
+    std::vector<float> data(8);
+    EXPECT_THAT(ErrorOf([&] { Sum(group, data); }, ErrorKind::kFailed),
+                HasSubstr("worker 0 lost worker 1: no answer before the collective's deadline"));
+    gave_up.count_down();
+  };
+  RunOnRanks(2, body, std::chrono::seconds(1));
+}
+
+TEST_F(Gloo, LeavingEndsACollectiveThatNoPeerHasJoined) {
+  MemoryStore store;
+  auto peer = std::async(std::launch::async,
+                         [&] { return Connect("gloo", {.rank = 1, .size = 2}, store); });
+  std::unique_ptr<Communicator> group = Connect("gloo", {.rank = 0, .size = 2}, store);
+  peer.wait();
+  std::vector<float> data(8, 1);
+  Start(*group, data, DType::kF32);
+  group.reset();
+  ErrorOf([&] { Sum(*peer.get(), data); }, ErrorKind::kFailed);
+}
+
+TEST_F(Gloo, AbortingTheStoreEndsTheWaitForPeers) {
+  MemoryStore store;
+  const std::jthread aborter([&] { store.Abort(); });
+  EXPECT_EQ(ErrorOf([&] { Connect("gloo", {.rank = 0, .size = 2}, store); }, ErrorKind::kAborted),
+            "the store was aborted");
+}
+
+TEST_F(Gloo, AKilledPeerIsNamedEvenInMidMessage) {
+  for (int round = 0; round < 5; ++round) {
+    PairOfProcesses pair(absl::StrCat(round));
+    // Frozen, the peer leaves its transfers half done.
+    Start(*pair.group, pair.data, DType::kF32);
+    pair.peer.Signal(SIGSTOP);
+    const std::jthread killer([&] { pair.peer.Signal(SIGKILL); });
+    EXPECT_THAT(ErrorOf([&] { SumForever(*pair.group); }, ErrorKind::kFailed),
+                HasSubstr("worker 0 lost worker 1"));
+  }
+}
+
+TEST_F(Gloo, AbortEndsAWaitForAFrozenPeer) {
+  PairOfProcesses pair("frozen");
+  Start(*pair.group, pair.data, DType::kF32);
+  pair.peer.Signal(SIGSTOP);
+  const std::jthread aborter([&] { pair.group->Abort(); });
+  EXPECT_EQ(ErrorOf([&] { SumForever(*pair.group); }, ErrorKind::kAborted),
+            "the collective was aborted");
+}
+
+}  // namespace
+}  // namespace lockstep
