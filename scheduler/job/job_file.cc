@@ -69,6 +69,7 @@ LoadedJob LoadJob(const std::string& path, const std::vector<std::string>& overr
     throw root.place.Refuse("the file ", empty ? "is empty" : "holds " + root.value->Describe(),
                             ". A job is a map with the keys model, data and train");
   }
+  root.place = {path};  // A missing section belongs to no line.
   for (const std::string& assignment : overrides) ApplyOverride(assignment, root);
 
   const Folders folders = FoldersOf(path);

@@ -8,6 +8,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "utf8_validity.h"
 #include "yaml-cpp/eventhandler.h"
@@ -19,13 +20,23 @@ namespace {
 
 constexpr std::string_view kMergeKey = "<<";
 
+bool IsUtf16(std::string_view text) {
+  return text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") ||
+         (text.size() > 1 && (text[0] == '\0') != (text[1] == '\0'));
+}
+
+// yaml-cpp does not take a lone CR for a line's end. And it lets an unclosed quote swallow the rest
+// of a file that ends with a newline, so this one ends with a comment.
+std::string ForParser(const std::string& text) {
+  return IsUtf16(text) ? text : absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}) + "\n#";
+}
+
 // The lines of a document, to explain what the parser would misread or only call illegal.
 class SourceLines {
  public:
   SourceLines(std::string text, std::string_view file) : file_(file) {
     // In UTF-16, dropping the zero bytes leaves ASCII, which is all that is looked at here.
-    const bool wide = text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") ||
-                      (text.size() > 1 && (text[0] == '\0') != (text[1] == '\0'));
+    const bool wide = IsUtf16(text);
     if (wide) std::erase(text, '\0');
     for (const std::string_view line : absl::StrSplit(text, '\n')) {
       const size_t indent = line.find_first_not_of(" \t");
@@ -210,7 +221,8 @@ class TreeBuilder final : public YAML::EventHandler {
 
 // What to do about the parser's errors that people meet most.
 std::string_view AdviceFor(std::string_view message) {
-  if (message == YAML::ErrorMsg::UNKNOWN_ANCHOR || message == YAML::ErrorMsg::ALIAS_NOT_FOUND) {
+  if (message.starts_with(YAML::ErrorMsg::UNKNOWN_ANCHOR) ||
+      message == YAML::ErrorMsg::ALIAS_NOT_FOUND) {
     return ". Put a glob that starts with * in quotes";
   }
   if (message == YAML::ErrorMsg::END_OF_MAP || message == YAML::ErrorMsg::MAP_VALUE) {
@@ -219,7 +231,7 @@ std::string_view AdviceFor(std::string_view message) {
   if (message == YAML::ErrorMsg::END_OF_MAP_FLOW || message == YAML::ErrorMsg::END_OF_SEQ_FLOW) {
     return ". Close the bracket, and put any value with ${...} inside brackets in quotes";
   }
-  return "";
+  return message == YAML::ErrorMsg::EOF_IN_SCALAR ? ". A quote above is never closed" : "";
 }
 
 }  // namespace
@@ -242,10 +254,11 @@ std::string YamlNode::Describe() const {
 
 YamlNode::Entry ParseYaml(const std::string& text, std::string_view file) {
   if (text.size() > kMaxYamlBytes) throw Place{file}.Refuse("the job is over 1 MiB, the limit");
-  const SourceLines lines(text, file);
+  const std::string source = ForParser(text);
+  const SourceLines lines(source, file);
   TreeBuilder builder(lines);
   try {
-    std::istringstream stream(text);
+    std::istringstream stream(source);
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
     }
