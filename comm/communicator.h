@@ -20,7 +20,7 @@ class Communicator {
   virtual int size() const = 0;
 
   // Starts replacing `count` elements, which may be 0, by their sums over the ranks, once the work
-  // now on `stream` is done. Every rank gets the same bits.
+  // now on `stream` is done. Every rank gets the same bits. Integers wrap, and bools are or-ed.
   virtual Ticket AllReduce(Buffer data, DType dtype, int64_t count, Stream& stream) = 0;
 
   // Holds later work on `stream` until that collective and those before it are done. Throws

@@ -138,9 +138,18 @@ TEST_F(Gloo, EveryRankGetsTheBitsOfASumInRankOrder) {
         ExpectSumInRankOrder<double>(group, DType::kF64, count);
         ExpectSumInRankOrder<int32_t>(group, DType::kI32, count);
         ExpectSumInRankOrder<int64_t>(group, DType::kI64, count);
+        ExpectSumInRankOrder<uint8_t>(group, DType::kU8, count);
       }
     });
   }
+}
+
+TEST_F(Gloo, ASumOfBoolsIsABool) {
+  RunOnRanks(3, [](Communicator& group) {
+    std::vector<uint8_t> flags = {0, 1, static_cast<uint8_t>(group.rank() == 2)};
+    group.Wait(Start(group, flags, DType::kBool), stream);
+    EXPECT_THAT(flags, testing::ElementsAre(0, 1, 1));
+  });
 }
 
 TEST_F(Gloo, ABufferOfSeveralSegmentsIsSummedWhole) {

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdlib>
-
-#include "glog/logging.h"
+#include <functional>
 
 namespace lockstep {
 namespace {
@@ -16,14 +14,14 @@ constexpr size_t kOneRoundBytes = size_t{64} << 10;
 // Parts start on multiples of this, which every element's size divides.
 constexpr size_t kPartAlignment = 64;
 
-template <typename T>
+template <typename T, typename Add = std::plus<T>>
 void AddArrays(const std::byte* left, const std::byte* right, std::span<std::byte> sum) {
   const T* a = reinterpret_cast<const T*>(left);
   const T* b = reinterpret_cast<const T*>(right);
   T* out = reinterpret_cast<T*>(sum.data());
   const size_t count = sum.size() / sizeof(T);
 #pragma omp simd
-  for (size_t i = 0; i < count; ++i) out[i] = a[i] + b[i];
+  for (size_t i = 0; i < count; ++i) out[i] = Add()(a[i], b[i]);
 }
 
 // `sum` may be either operand. Integers are added as unsigned, so that they wrap.
@@ -38,8 +36,10 @@ void AddArrays(DType dtype, const std::byte* left, const std::byte* right,
       return AddArrays<uint32_t>(left, right, sum);
     case DType::kI64:
       return AddArrays<uint64_t>(left, right, sum);
-    default:
-      LOG(FATAL) << "cannot sum " << NameOf(dtype) << " over ranks";
+    case DType::kU8:
+      return AddArrays<uint8_t>(left, right, sum);
+    case DType::kBool:
+      return AddArrays<uint8_t, std::bit_or<uint8_t>>(left, right, sum);
   }
 }
 

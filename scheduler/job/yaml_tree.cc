@@ -25,10 +25,19 @@ bool IsUtf16(std::string_view text) {
          (text.size() > 1 && (text[0] == '\0') != (text[1] == '\0'));
 }
 
-// yaml-cpp does not take a lone CR for a line's end. And it lets an unclosed quote swallow the rest
-// of a file that ends with a newline, so this one ends with a comment.
+// Works round three faults of yaml-cpp. It does not take a lone CR for a line's end. It refuses a
+// tab before a comment or on a blank line. And it lets an unclosed quote swallow the rest of a file
+// that ends with a newline, so this one ends with a comment.
 std::string ForParser(const std::string& text) {
-  return IsUtf16(text) ? text : absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}) + "\n#";
+  if (IsUtf16(text)) return text;
+  std::string source = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}) + "\n#";
+  for (auto line = source.begin(); line != source.end();) {
+    const auto word = std::find_if_not(line, source.end(), absl::ascii_isblank);
+    if (*word == '\n' || *word == '#') std::fill(line, word, ' ');
+    line = std::find(word, source.end(), '\n');
+    if (line != source.end()) ++line;
+  }
+  return source;
 }
 
 // The lines of a document, to explain what the parser would misread or only call illegal.

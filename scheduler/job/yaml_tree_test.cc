@@ -39,6 +39,7 @@ TEST(Yaml, AFileSavedInAnOrdinaryWayReadsLikeACleanOne) {
            "---\n" + clean + "---\n# nothing more\n",
            Replaced("\n", " \t \n\n"),
            Replaced("\n", "\n\t\n"),
+           Replaced("\n", "\n\t# a note\n"),
            Replaced("\n", "  # caf\xE9\n"),
            Replaced(": ", ":\t"),
            Replaced("\n  ", "\n       "),
