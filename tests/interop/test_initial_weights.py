@@ -38,6 +38,9 @@ def test_each_parameter_is_drawn_as_in_pytorch(tmp_path, name):
     del experiment.job["model"]["weights"]
     ours = dict(experiment.load(experiment.launch()).named_parameters())
     for key, parameter in make_model(model, data).named_parameters():
+        if key.endswith("c_proj.weight"):
+            # The GPT-2 paper's scaling, which transformers documents but in 5.9 does not apply.
+            torch.nn.init.normal_(parameter, std=0.02 / math.sqrt(2 * model["layers"]))
         first, second = (p.detach().flatten()[:50_000] for p in (ours[key], parameter))
         if second.unique().numel() == 1:
             assert torch.equal(first, second), key
