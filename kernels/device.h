@@ -44,8 +44,8 @@ class Device {
   // Rewrites the strides in `spec` to ones that Prepare accepts and that run fast. Inputs arrive
   // as they lie, and changing one costs the caller a copy. Outputs arrive row-major, and may leave
   // in any gapless order of their axes. Elementwise and Copy accept any strides, so their inputs
-  // never change, and the caller may override their outputs' layout. The outputs of Matmul,
-  // ConvWeightGrad and ScatterAdd stay row-major, which is how gradients travel.
+  // never change. The outputs of Matmul, ConvWeightGrad and ScatterAdd stay row-major, which is
+  // how gradients travel.
   virtual void ChooseLayouts(KernelSpec& spec) const = 0;
   // Throws if the device lacks the kernel for these types.
   virtual std::unique_ptr<Kernel> Prepare(const KernelSpec& spec) = 0;

@@ -123,6 +123,12 @@ using Any =
                  ConvInputGrad, ConvWeightGrad, Pool, PoolGrad, LayerNorm, LayerNormGrad, BatchNorm,
                  BatchNormGrad, Softmax, Attention, AttentionGrad, CrossEntropy, CrossEntropyGrad>;
 
+// Whether the caller may give the kernel's outputs any strides, whatever the device chose.
+inline bool WritesAnyLayout(const Any& op) {
+  return std::holds_alternative<Elementwise>(op) || std::holds_alternative<Copy>(op) ||
+         std::holds_alternative<AttentionGrad>(op);
+}
+
 }  // namespace lockstep::kernel
 
 namespace lockstep {

@@ -130,11 +130,9 @@ class LayoutChooser {
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       inputs.push_back(Relaid(node.inputs[i], spec.inputs[i]));
     }
-    const bool writes_any_layout = std::holds_alternative<kernel::Elementwise>(spec.op) ||
-                                   std::holds_alternative<kernel::Copy>(spec.op);
     std::vector<Located> outputs;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      const bool row_major = writes_any_layout && exported_[node.outputs[i]];
+      const bool row_major = kernel::WritesAnyLayout(spec.op) && exported_[node.outputs[i]];
       outputs.push_back(NewValue(row_major ? RowMajorOf(call.outputs[i]) : spec.outputs[i]));
       values_[node.outputs[i]] = outputs.back();
     }

@@ -4,13 +4,14 @@
 
 #include "engine/passes/fuse.h"
 #include "engine/runtime/choose_layouts.h"
+#include "engine/runtime/join_in_place.h"
 #include "kernels/base/error.h"
 
 namespace lockstep {
 
 Executable::Executable(const Graph& graph, Device& device)
     : device_(device),
-      list_(ChooseLayouts(Fuse(graph), device)),
+      list_(JoinInPlace(ChooseLayouts(Fuse(graph), device))),
       plan_(PlanMemory(list_)),
       bound_(list_.steps.size()),
       tickets_(list_.blocks.size()) {

@@ -70,6 +70,21 @@ TEST(Runtime, ActivationsStayInTheDevicesLayoutBetweenKernels) {
   EXPECT_THAT(StepKinds(executable), testing::Each("kernel"));
 }
 
+TEST(Runtime, ThePiecesOfAConcatenationAreMadeInIt) {
+  const TestDevice device("cpu");
+  const auto join = [](const Tensor& x) {
+    return Concat({Reshape(Tanh(x), {2, 12}), Reshape(Exp(x), {2, 12})}, 1);
+  };
+  const Tensor x = Draws(1).Values({DType::kF32, {2, 3, 4}});
+  const Graph graph = [&] {
+    Trace trace;
+    trace.Output("y", Softmax(join(trace.Input("x", x.type()))));
+    return trace.Finish();
+  }();
+  EXPECT_THAT(StepKinds(Executable(graph, *device)), testing::Each("kernel"));
+  EXPECT_THAT(RunGraph(graph, {{"x", x}}).at("y"), Near(Softmax(join(x)).ToVector(), 1e-6));
+}
+
 // New values for the state and one more output, from a tangle of views, reductions and kernels.
 // This is what catches a wrong fusion, reuse or placement.
 NamedTensors RandomProgram(int seed, const NamedTensors& state) {
@@ -95,6 +110,11 @@ NamedTensors RandomProgram(int seed, const NamedTensors& state) {
         [&] { return b - Mean(Tanh(a) * b, {axis}, KeepAxes::kYes); },
         [&] { return BroadcastTo(Slice(a, axis, 2, 3), {4, 4}); },
         [&] { return Concat({Slice(a, axis, 1, 4), Slice(b, axis, 0, 1)}, axis); },
+        [&] { return Concat({-Slice(a, axis, 1, 4), Tanh(Slice(b, axis, 0, 1))}, axis); },
+        [&] {
+          const Tensor half = Tanh(Reshape(Slice(a, 0, 0, 2), {2, 2, 2}));
+          return Concat({Transpose(Reshape(half, {2, 4})), Reshape(-Slice(b, 0, 2, 4), {4, 2})}, 1);
+        },
     };
     pool.push_back(choices[draws.Int(0, std::ssize(choices) - 1)]());
   }

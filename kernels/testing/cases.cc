@@ -57,6 +57,11 @@ HostTensor AwkwardValues(Dice& dice, const TensorDesc& layout) {
           }};
 }
 
+void MaybeChooseLayout(Dice& dice, Output& output) {
+  output.keep_layout = dice.OneIn(3);
+  if (output.keep_layout) output.desc = dice.Layout(output.desc.dtype, output.desc.shape);
+}
+
 HostTensor Indices(Dice& dice, int64_t count, int64_t limit) {
   return {dice.InputLayout(dice.Among({DType::kI32, DType::kI64}), {count}), [&] {
             // As an i64, 2^32 is out of range although its low half is not.

@@ -19,7 +19,7 @@ struct Tolerance {
 struct Output {
   TensorDesc desc;
   Tolerance tolerance;
-  bool keep_layout = false;  // Overrides ChooseLayouts, as Elementwise and Copy allow.
+  bool keep_layout = false;  // Overrides ChooseLayouts, where kernel::WritesAnyLayout.
   // The input whose memory it takes, if their layouts turn out the same.
   std::optional<size_t> overwrites;
 };

@@ -15,6 +15,8 @@ HostTensor Floats(Dice& dice, const Shape& shape);
 HostTensor AwkwardValues(Dice& dice, const TensorDesc& layout);
 // Indices below `limit`, with a few outside it.
 HostTensor Indices(Dice& dice, int64_t count, int64_t limit);
+// Now and then gives the output a layout of its own.
+void MaybeChooseLayout(Dice& dice, Output& output);
 
 // An output that must match exactly.
 Output Exact(DType dtype, const Shape& shape);

@@ -254,9 +254,11 @@ Case AttentionGradCase(Dice& dice) {
   const std::vector<HostTensor>& in = forward.inputs;
   const Shape& q = ShapeOf(in[0]);
   const Output key_gradient = Rounded(ShapeOf(in[1]), q[2] + q[3], 2);
-  return {kernel::AttentionGrad{std::get<kernel::Attention>(forward.op)},
-          {OutputGradient(dice, forward), in[0], in[1], in[2], saved[0], saved[1]},
-          {Rounded(q, q[3], 2), key_gradient, key_gradient}};
+  Case test = {kernel::AttentionGrad{std::get<kernel::Attention>(forward.op)},
+               {OutputGradient(dice, forward), in[0], in[1], in[2], saved[0], saved[1]},
+               {Rounded(q, q[3], 2), key_gradient, key_gradient}};
+  for (Output& output : test.outputs) MaybeChooseLayout(dice, output);
+  return test;
 }
 
 Case CrossEntropyCase(Dice& dice) {

@@ -26,11 +26,6 @@ std::vector<DType> AddExprInputs(Dice& dice, int64_t count, const Shape& shape, 
   return types;
 }
 
-void MaybeChooseLayout(Dice& dice, Output& output) {
-  output.keep_layout = dice.OneIn(3);
-  if (output.keep_layout) output.desc = dice.Layout(output.desc.dtype, output.desc.shape);
-}
-
 Output ResultOf(const RandomExpr& random, int instruction, const Shape& shape) {
   Output output = Exact(random.expr.code[instruction].dtype, shape);
   if (!random.exact[instruction]) output.tolerance = {.relative = 1e-5, .magnitude = 0.2};

@@ -1,10 +1,13 @@
 
+#include <algorithm>
+#include <bit>
 #include <optional>
 #include <utility>
 
 #include "kernels/cpu/onednn/kernels.h"
 #include "kernels/cpu/onednn/layouts.h"
 #include "kernels/cpu/onednn/sequence.h"
+#include "kernels/cpu/simd/operands.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -55,32 +58,62 @@ bool IsBias(const TensorDesc& addend) {
       TensorDesc::RowMajor(addend.dtype, {addend.shape.back()}).BroadcastTo(addend.shape));
 }
 
+// oneDNN may read b where it lies. Rows that are a multiple of 4 KiB apart then share one set of
+// the cache, which halves the speed. So such a b is packed first, in panels of this many columns.
+std::optional<int64_t> PanelColumns(const Matrices& a, const Matrices& b) {
+  constexpr int64_t kPageFloats = 1024;
+  constexpr int64_t kLeastRepayingRows = 64;
+  constexpr int64_t kPanelFloats = int64_t{1} << 20;
+  constexpr int64_t kColumnGroup = 256;
+  const bool packs_it_itself =
+      b.columns >= kPageFloats && std::has_single_bit(static_cast<uint64_t>(b.columns));
+  if (a.count > 1 || a.rows < kLeastRepayingRows || b.by_columns || b.pitch % kPageFloats != 0 ||
+      packs_it_itself) {
+    return std::nullopt;
+  }
+  return RoundUp(std::max<int64_t>(kPanelFloats / b.rows, 1), kColumnGroup);
+}
+
 void PlanProduct(const KernelSpec& spec, Sequence& steps) {
   Matrices a = AsMatrices(spec.inputs[0]).value();
-  const Matrices b = AsMatrices(spec.inputs[1]).value();
+  Matrices b = AsMatrices(spec.inputs[1]).value();
   Matrices y = AsMatrices(spec.outputs[0]).value();
   if (b.count == 1 && !a.by_columns) {  // One tall product is faster than many short ones.
     a.rows *= std::exchange(a.count, 1);
     y.rows *= std::exchange(y.count, 1);
   }
   const bool batched = y.count > 1;
-  std::vector<Sequence::Binding> bindings = {
-      {DNNL_ARG_SRC, Input(0)}, {DNNL_ARG_WEIGHTS, Input(1)}, {DNNL_ARG_DST, Output(0)}};
+  const bool has_bias = spec.inputs.size() > 2 && IsBias(spec.inputs[2]);
   dnnl::primitive_attr attributes = Sequence::Attributes();
-  dnnl::memory::desc bias;
-  if (spec.inputs.size() > 2 && IsBias(spec.inputs[2])) {
-    bias = Matrices{.rows = 1, .columns = y.columns, .pitch = y.columns}.Describe(batched);
-    bindings.push_back({DNNL_ARG_BIAS, Input(2)});
-  } else if (spec.inputs.size() > 2) {
+  if (spec.inputs.size() > 2 && !has_bias) {
     steps.AddCopy(Input(2), spec.inputs[2], spec.outputs[0]);
     dnnl::post_ops accumulate;
     accumulate.append_sum();
     attributes.set_post_ops(accumulate);
   }
-  steps.Add(
-      dnnl::matmul::primitive_desc(Sequence::Engine(), a.Describe(batched), b.Describe(batched),
-                                   bias, y.Describe(batched), attributes),
-      bindings);
+
+  const int64_t columns = y.columns;
+  const std::optional<int64_t> panel = PanelColumns(a, b);
+  std::optional<Place> packed;
+  for (int64_t first = 0; first < columns; first += b.columns) {
+    y.columns = b.columns = std::min(panel.value_or(columns), columns - first);
+    const dnnl::memory::desc plain = b.Describe(batched);
+    const Matrices bias = {.rows = 1, .columns = y.columns, .pitch = y.columns};
+    const dnnl::matmul::primitive_desc product(
+        Sequence::Engine(), a.Describe(batched),
+        panel ? Tagged(plain.get_dims(), dnnl::memory::format_tag::any) : plain,
+        has_bias ? bias.Describe(batched) : dnnl::memory::desc(), y.Describe(batched), attributes);
+    if (panel) {
+      // No panel is larger than the first.
+      if (!packed) packed = steps.Reserve(static_cast<int64_t>(product.weights_desc().get_size()));
+      steps.AddReorder(Input(1).After(first), plain, *packed, product.weights_desc());
+    }
+    std::vector<Sequence::Binding> bindings = {{DNNL_ARG_SRC, Input(0)},
+                                               {DNNL_ARG_WEIGHTS, packed.value_or(Input(1))},
+                                               {DNNL_ARG_DST, Output(0).After(first)}};
+    if (has_bias) bindings.push_back({DNNL_ARG_BIAS, Input(2).After(first)});
+    steps.Add(product, bindings);
+  }
 }
 
 }  // namespace

@@ -83,8 +83,7 @@ void Evaluator::LoadInputs(const Tile& tile) {
     const Block block = tiling_.Locate(tile, load.input, inputs_[load.input], bytes);
     if (tiling_.IsPacked(load.input)) {
       lanes_[load.value].data = block.data;
-      const int64_t tile_bytes = tile.rows * tile.columns * bytes;
-      lookahead_.Add(static_cast<std::byte*>(block.data) + tile_bytes, tile_bytes);
+      ExpectAfter(block, tile.rows * tile.columns * bytes, tiling_.TileStride(load.input) * bytes);
       continue;
     }
     // A broadcast operand, such as a value for each channel, is the same in tile after tile.
@@ -92,6 +91,15 @@ void Evaluator::LoadInputs(const Tile& tile) {
     if (gathered_[i] == wanted) continue;
     gathered_[i] = wanted;
     CopyBlock(block, {lanes_[load.value].data, tile.columns}, tile.rows, tile.columns, bytes);
+  }
+}
+
+void Evaluator::ExpectAfter(Block tile, int64_t tile_bytes, int64_t stride_bytes) {
+  const auto* start = static_cast<const std::byte*>(tile.data);
+  if (stride_bytes <= tile_bytes) return lookahead_.Add(start + tile_bytes, tile_bytes);
+  // The processor follows a run of memory by itself, but not a jump to the next.
+  for (int64_t at = 0; at < tile_bytes; at += Lookahead::kLineBytes) {
+    __builtin_prefetch(start + 2 * stride_bytes + at, /*rw=*/0, /*locality=*/2);
   }
 }
 

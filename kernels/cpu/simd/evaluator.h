@@ -39,6 +39,7 @@ class Evaluator {
 
   void SetUniform(int value, double number);
   void LoadInputs(const Tile& tile);
+  void ExpectAfter(Block tile, int64_t tile_bytes, int64_t stride_bytes);
   bool PassOn(const Program::Step& step);
   void RunStep(const Program::Step& step, int64_t count);
   double Element(int value, int64_t index) const;

@@ -87,6 +87,13 @@ bool Tiling::IsPacked(size_t operand) const {
           (tile_columns_ == columns_.size && row_stride(operand) == tile_columns_));
 }
 
+int64_t Tiling::TileStride(size_t operand) const {
+  for (size_t loop : fastest_first_) {
+    if (grid_[loop].size > 1) return grid_[loop].strides[operand];
+  }
+  return 0;
+}
+
 int64_t Tiling::GroupBy(size_t operand) {
   const auto stays = [&](size_t loop) { return grid_[loop].strides[operand] == 0; };
   std::stable_partition(fastest_first_.begin(), fastest_first_.end(), stays);

@@ -51,6 +51,8 @@ class Tiling {
   int64_t column_stride(size_t operand) const { return columns_.strides[operand]; }
   // Whether the operand's elements in any tile follow each other in memory.
   bool IsPacked(size_t operand) const;
+  // From a tile's first element to the next tile's, except at the end of a run of tiles.
+  int64_t TileStride(size_t operand) const;
 
   // Numbers the tiles so that those at the same place in `operand` are neighbours, and returns how
   // many share a place.
