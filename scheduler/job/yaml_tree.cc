@@ -8,6 +8,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "utf8_validity.h"
@@ -25,12 +26,32 @@ bool IsUtf16(std::string_view text) {
          (text.size() > 1 && (text[0] == '\0') != (text[1] == '\0'));
 }
 
+// Text from a web page has no-break spaces. Those that lay out a line, up to where its value
+// starts, become spaces.
+std::string WithPlainSpacing(std::string_view text) {
+  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+  std::string result;
+  bool in_layout = true;
+  while (!text.empty()) {
+    const char last = result.empty() ? '\n' : result.back();
+    const bool spacing = in_layout && text.starts_with(kNoBreakSpace) &&
+                         (absl::ascii_isspace(last) || last == ':' || last == '-');
+    const char next = spacing ? ' ' : text.front();
+    text.remove_prefix(spacing ? kNoBreakSpace.size() : 1);
+    const bool names = absl::ascii_isalnum(next) || absl::StrContains(" _-:", next);
+    in_layout = next == '\n' || (in_layout && names);
+    result += next;
+  }
+  return result;
+}
+
 // Works round three faults of yaml-cpp. It does not take a lone CR for a line's end. It refuses a
 // tab before a comment or on a blank line. And it lets an unclosed quote swallow the rest of a file
 // that ends with a newline, so this one ends with a comment.
 std::string ForParser(const std::string& text) {
   if (IsUtf16(text)) return text;
-  std::string source = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}) + "\n#";
+  std::string source =
+      WithPlainSpacing(absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}})) + "\n#";
   for (auto line = source.begin(); line != source.end();) {
     const auto word = std::find_if_not(line, source.end(), absl::ascii_isblank);
     if (*word == '\n' || *word == '#') std::fill(line, word, ' ');
@@ -51,6 +72,10 @@ class SourceLines {
       const size_t indent = line.find_first_not_of(" \t");
       tabbed_.push_back(line.substr(0, indent).find('\t') != std::string_view::npos);
       if (!wide) RefuseBinary(line);
+      if (line.starts_with("```")) {
+        throw Place{file_, static_cast<int>(tabbed_.size()), 1}.Refuse(
+            "this line is Markdown's code fence, not YAML. Remove it");
+      }
     }
   }
 
