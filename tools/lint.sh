@@ -51,7 +51,8 @@ run_linters() {
   on_files CPP clang-format --dry-run --Werror || failed+=(clang-format)
   # The native-* warnings ask for rules_cc, which Bazel would have to download.
   on_files STARLARK buildifier -mode=check -lint=warn \
-    -warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-sh-test || failed+=(buildifier)
+    -warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-sh-test,-native-cc-toolchain,-native-cc-toolchain-suite ||
+    failed+=(buildifier)
   on_files SHELL_SCRIPTS shellcheck --external-sources || failed+=(shellcheck)
   on_files PYTHON ruff check --quiet || failed+=(ruff-check)
   on_files PYTHON ruff format --quiet --diff || failed+=(ruff-format)

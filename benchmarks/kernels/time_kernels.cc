@@ -84,11 +84,14 @@ class Timer {
     const std::unique_ptr<Kernel> kernel = device_->Prepare(spec);
     std::vector<Buffer> inputs;
     std::vector<Buffer> outputs;
+    inputs.reserve(spec.inputs.size());
+    outputs.reserve(spec.outputs.size());
     for (const TensorDesc& desc : spec.inputs) inputs.push_back(Filled(desc.span_bytes()));
     for (const TensorDesc& desc : spec.outputs) outputs.push_back(Filled(desc.span_bytes()));
     const KernelArgs args = {inputs, outputs, Filled(kernel->scratch_bytes())};
     double fastest = HUGE_VAL;
-    for (double spent = 0, runs = 0; runs < 2 || spent < FLAGS_seconds; ++runs) {
+    double spent = 0;
+    for (int runs = 0; runs < 2 || spent < FLAGS_seconds; ++runs) {
       const Clock::time_point start = Clock::now();
       kernel->Enqueue(device_->stream(), args);
       device_->stream().Synchronize();

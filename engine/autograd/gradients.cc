@@ -49,6 +49,7 @@ class ReverseWalk {
       if (!output_grads[i].defined()) output_grads[i] = Full(entry.outputs[i].type(), 0);
     }
     std::vector<bool> wanted;
+    wanted.reserve(entry.sources.size());
     for (const TapeEdge& source : entry.sources) wanted.push_back(source.entry != nullptr);
     const Tensors input_grads = entry.op->gradient(
         {entry.inputs, entry.outputs, entry.attributes, output_grads, output_grads[0], wanted});

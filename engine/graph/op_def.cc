@@ -27,6 +27,7 @@ std::vector<int> Labels(std::string_view term, size_t rank) {
 std::vector<std::vector<int>> LabelOperands(std::string_view side, const Types& operands) {
   const std::vector<std::string_view> terms = absl::StrSplit(side, ',');
   std::vector<std::vector<int>> labels;
+  labels.reserve(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) {
     labels.push_back(Labels(terms.at(i), operands[i].shape.size()));
   }

@@ -18,6 +18,7 @@ Tensor Module::operator()(const Tensor& x) const {
 
 std::vector<NamedVariable> Module::Variables() {
   std::vector<NamedVariable> all;
+  all.reserve(variables_.size());
   for (auto& [name, variable] : variables_) all.push_back({name, &variable});
   for (const auto& child : children_) {
     for (const auto& [name, variable] : child->Variables()) {

@@ -127,6 +127,7 @@ class LayoutChooser {
     device_.ChooseLayouts(spec);
 
     std::vector<Located> inputs;
+    inputs.reserve(node.inputs.size());
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       inputs.push_back(Relaid(node.inputs[i], spec.inputs[i]));
     }

@@ -17,7 +17,10 @@ void ForEachIndex(const Shape& shape, const std::function<void(const Index&)>& v
   Index index(shape.size(), 0);
   for (int64_t left = NumElements(shape); left > 0; --left) {
     visit(index);
-    for (size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+    for (size_t axis = shape.size(); axis > 0; --axis) {
+      if (++index[axis - 1] < shape[axis - 1]) break;
+      index[axis - 1] = 0;
+    }
   }
 }
 

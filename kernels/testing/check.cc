@@ -179,6 +179,7 @@ std::string Describe(const KernelSpec& spec) {
 
 std::string FindFault(std::span<Device* const> devices, const Case& test) {
   std::vector<TensorDesc> layouts;
+  layouts.reserve(test.outputs.size());
   for (const Output& output : test.outputs) layouts.push_back(output.desc);
   const std::vector<HostTensor> expected = RunReference(test.op, test.inputs, layouts);
   for (size_t i = 0; i < devices.size(); ++i) {

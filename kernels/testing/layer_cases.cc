@@ -21,6 +21,7 @@ int64_t ElementsPer(Shape shape, size_t axis) {
 // The outputs of a forward kernel, in any layouts.
 std::vector<HostTensor> Saved(Dice& dice, const Case& forward) {
   std::vector<TensorDesc> layouts;
+  layouts.reserve(forward.outputs.size());
   for (const Output& output : forward.outputs) {
     layouts.push_back(dice.Layout(output.desc.dtype, output.desc.shape));
   }

@@ -86,9 +86,11 @@ class TileCursor {
   }
 
   void Advance() {
-    if ((column_ += 2) < images_.columns.out) return;
+    column_ += 2;
+    if (column_ < images_.columns.out) return;
     column_ = 0;
-    if ((row_ += 2) < images_.rows.out) return;
+    row_ += 2;
+    if (row_ < images_.rows.out) return;
     row_ = 0;
     ++image_;
   }
