@@ -3,7 +3,9 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdlib>
 
 #include "kernels/base/file/test_folder.h"
@@ -100,6 +102,18 @@ TEST_F(Training, TensorsLargerThanAMessageSurviveLoadingFreezingAndSaving) {
   const Weights after = ReadWeights("tuned");
   EXPECT_TRUE(after.at("1.weight") == before.at("1.weight"));
   EXPECT_FALSE(after.at("0.weight") == before.at("0.weight"));
+}
+
+TEST_F(Training, AValueThatDecaysIsNeverDenormalOnAnyThread) {
+  // With inputs of zero the first weights only halve, until they would be denormal.
+  WriteFloats("train-x.npy", {101, kFeatures}, std::vector<float>(101 * kFeatures));
+  Train({"model.layers=[{linear: {features: 8192}}, tanh, {linear: {features: 3}}]",
+         "optimizer={type: sgd, lr: 0.5, momentum: 0, weight_decay: 1}", "train.steps=140",
+         "cluster={workers: 1, threads: 2}"});
+  const std::vector<float> weights = ReadWeights("run").at("0.weight");
+  EXPECT_EQ(std::ranges::count(weights, FP_SUBNORMAL, [](float w) { return std::fpclassify(w); }),
+            0);
+  EXPECT_LT(std::ranges::max(weights), 1e-37F);
 }
 
 TEST_F(Training, AGptLearnsTextAlikeOnOneAndTwoWorkers) {

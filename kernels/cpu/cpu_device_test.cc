@@ -67,8 +67,8 @@ TEST(CpuDevice, AKernelRunsOnAnotherThreadThanPreparedIt) {
 }
 
 // Too large for the reference. Each row of a picks one row of b, so the product is exact.
-TEST(CpuDevice, AProductThatIsPackedInPanelsIsWhole) {
-  constexpr int64_t kRows = 65;
+TEST(CpuDevice, AWideProductIsWholeOnAnyNumberOfThreads) {
+  constexpr int64_t kRows = 1099;
   constexpr int64_t kDepth = 1100;
   constexpr int64_t kColumns = 3001;
   constexpr int64_t kPitch = 3072;
@@ -77,23 +77,25 @@ TEST(CpuDevice, AProductThatIsPackedInPanelsIsWhole) {
   std::vector<float> expected;
   std::iota(b.begin(), b.end(), 0.0F);
   for (int64_t row = 0; row < kRows; ++row) {
-    a[row * kDepth + row * 17] = 1;
-    for (int64_t i = 0; i < kColumns; ++i) expected.push_back(b[row * 17 * kPitch + i] + b[i]);
+    a[row * kDepth + row] = 1;
+    for (int64_t i = 0; i < kColumns; ++i) expected.push_back(b[row * kPitch + i] + b[i]);
   }
   const TensorDesc y = TensorDesc::RowMajor(DType::kF32, {kRows, kColumns});
-  const std::unique_ptr<Device> device = MakeCpuDevice(2);
-  const std::unique_ptr<Kernel> kernel =
-      device->Prepare({kernel::Matmul{},
-                       {TensorDesc::RowMajor(y.dtype, {kRows, kDepth}),
-                        {y.dtype, {kDepth, kColumns}, {kPitch, 1}},
-                        {y.dtype, y.shape, {0, 1}}},
-                       {y}});
-  const std::unique_ptr<Allocation> scratch = device->Allocate(kernel->scratch_bytes());
-  std::vector<float> product(expected.size());
-  const std::array inputs = {Buffer{a.data()}, Buffer{b.data()}, Buffer{b.data()}};
-  const std::array outputs = {Buffer{product.data()}};
-  kernel->Enqueue(device->stream(), {inputs, outputs, scratch->buffer()});
-  EXPECT_TRUE(product == expected);
+  for (const int threads : {1, 2, 6}) {
+    const std::unique_ptr<Device> device = MakeCpuDevice(threads);
+    const std::unique_ptr<Kernel> kernel =
+        device->Prepare({kernel::Matmul{},
+                         {TensorDesc::RowMajor(y.dtype, {kRows, kDepth}),
+                          {y.dtype, {kDepth, kColumns}, {kPitch, 1}},
+                          {y.dtype, y.shape, {0, 1}}},
+                         {y}});
+    const std::unique_ptr<Allocation> scratch = device->Allocate(kernel->scratch_bytes());
+    std::vector<float> product(expected.size());
+    const std::array inputs = {Buffer{a.data()}, Buffer{b.data()}, Buffer{b.data()}};
+    const std::array outputs = {Buffer{product.data()}};
+    kernel->Enqueue(device->stream(), {inputs, outputs, scratch->buffer()});
+    EXPECT_TRUE(product == expected) << threads;
+  }
 }
 
 }  // namespace

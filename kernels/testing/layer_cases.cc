@@ -120,7 +120,10 @@ HostTensor Logits(Dice& dice, const Shape& shape) {
 Case MatmulCase(Dice& dice) {
   Shape batch(dice.Among({0, 0, 1, 1, 2, 3}));
   for (int64_t& size : batch) size = dice.OneIn(20) ? 0 : dice.Between(1, 4);
-  const Shape mkn = dice.AnyShape(3, kMostProducts / std::max<int64_t>(NumElements(batch), 2));
+  Shape mkn = dice.AnyShape(3, kMostProducts / std::max<int64_t>(NumElements(batch), 2));
+  if (batch.empty() && dice.OneIn(3)) {  // Devices keep a special path for wide products.
+    mkn = {dice.Between(1, 40), dice.Between(1, 20), dice.Between(512, 1100)};
+  }
   const int64_t m = std::min<int64_t>(mkn[0], 1100);
   const int64_t k = std::min<int64_t>(mkn[1], 1100);
   const int64_t n = std::min<int64_t>(mkn[2], 1100);

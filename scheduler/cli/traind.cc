@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "kernels/base/os/process.h"
 #include "kernels/base/os/signals.h"
+#include "kernels/base/os/threads.h"
 #include "scheduler/cli/command.h"
 #include "scheduler/report/log.h"
 #include "scheduler/rpc/client.h"
@@ -49,6 +50,7 @@ int Traind(const std::vector<std::string>& operands) {
     IgnoreTerminalSignals();  // The parent gets them too, and collects the last metrics first.
   }
   if (FLAGS_join.empty() || !operands.empty()) throw BadInput("usage: traind --join ADDRESS");
+  FlushDenormalsToZero();  // The momentum of a dead unit decays into them, and would stay there.
   LogToStandardError();
   LogInfo(absl::StrCat("pid ", ProcessId(), " on ", HostName(), " is joining ", FLAGS_join));
   const std::unique_ptr<WorkerChannel> channel = DialCoordinator(FLAGS_join, TokenInEnvironment());

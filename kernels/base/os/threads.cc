@@ -1,6 +1,7 @@
 #include "kernels/base/os/threads.h"
 
 #include <sched.h>
+#include <xmmintrin.h>
 
 namespace lockstep {
 
@@ -8,5 +9,7 @@ void StopPreemptingOnWake() {
   const sched_param priority{};
   if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &priority);
 }
+
+void FlushDenormalsToZero() { _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON); }
 
 }  // namespace lockstep

@@ -7,4 +7,8 @@ namespace lockstep {
 // go on as before.
 void StopPreemptingOnWake();
 
+// From now on the calling thread, and the threads it starts, round results below the normal range
+// of floats to zero. Many processors are a hundred times slower on such numbers.
+void FlushDenormalsToZero();
+
 }  // namespace lockstep

@@ -28,8 +28,8 @@ class TeamSize {
 }  // namespace
 
 Buffer Place::BufferIn(const KernelArgs& args) const {
-  if (area == Area::kScratch) return args.scratch + offset;
-  return (area == Area::kInput ? args.inputs : args.outputs)[index] + offset;
+  if (area == Area::kScratch) return args.scratch + index;
+  return (area == Area::kInput ? args.inputs : args.outputs)[index];
 }
 
 float* Place::In(const KernelArgs& args) const { return HostAddress<float>(BufferIn(args)); }
@@ -66,7 +66,7 @@ dnnl::primitive_attr Sequence::Attributes() {
 }
 
 Place Sequence::Reserve(int64_t bytes) {
-  const Place place = {Place::Area::kScratch, 0, reserved_bytes_};
+  const Place place = {Place::Area::kScratch, reserved_bytes_};
   reserved_bytes_ += RoundUp(bytes, kBufferAlignment);
   return place;
 }

@@ -16,10 +16,8 @@ struct Place {
   enum class Area : uint8_t { kInput, kOutput, kScratch };
 
   Area area = Area::kScratch;
-  int64_t index = 0;   // The operand's number.
-  int64_t offset = 0;  // In bytes.
+  int64_t index = 0;  // The operand's number, or a byte offset into the scratch.
 
-  Place After(int64_t floats) const { return {area, index, offset + floats * SizeOf(DType::kF32)}; }
   Buffer BufferIn(const KernelArgs& args) const;
   float* In(const KernelArgs& args) const;
 };
