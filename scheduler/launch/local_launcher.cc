@@ -42,7 +42,7 @@ void LocalLauncher::Start(const std::string& coordinator, const std::string& tok
   for (int slot = 0; slot < layout_.workers; ++slot) {
     options.environment[kSlotVariable] = absl::StrCat(slot);
     options.output = paths_.worker_log(slot);
-    if (!layout_.nodes.empty()) options.cpus = layout_.nodes[slot];
+    if (!layout_.cpus.empty()) options.cpus = layout_.cpus[slot];
     auto child = std::make_unique<ChildProcess>(options);
     children_[slot] = std::move(child);
   }

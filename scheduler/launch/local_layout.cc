@@ -22,7 +22,19 @@ LocalLayout ChooseLocalLayout(std::optional<int> workers, std::optional<int> thr
                         .usable_cpus = usable_cpus};
   layout.threads = threads.value_or(std::max(1, usable_cpus / layout.workers));
 
-  // Workers are tied to whole nodes, and only when they spread evenly over all of them. Another
+  // A job that fills every CPU gives each worker its own. Otherwise the threads that wake for
+  // collectives lead the system to queue two workers on one core while another is idle.
+  std::vector<int> all;
+  for (const std::vector<int>& cpus : cpus_by_node) all.insert(all.end(), cpus.begin(), cpus.end());
+  if (layout.workers > 1 && layout.workers * layout.threads == usable_cpus &&
+      std::ssize(all) == usable_cpus) {
+    for (auto first = all.begin(); first != all.end(); first += layout.threads) {
+      layout.cpus.emplace_back(first, first + layout.threads);
+    }
+    return layout;
+  }
+
+  // A smaller job is tied to whole nodes, and only when it spreads evenly over all of them. Another
   // job on this host then finds no node fuller than the rest, and no core taken.
   const int threads_on_node = layout.workers / nodes * layout.threads;
   const bool every_node_has_room =
@@ -31,7 +43,7 @@ LocalLayout ChooseLocalLayout(std::optional<int> workers, std::optional<int> thr
       });
   if (nodes > 1 && layout.workers % nodes == 0 && every_node_has_room) {
     for (int rank = 0; rank < layout.workers; ++rank) {
-      layout.nodes.push_back(cpus_by_node[rank * nodes / layout.workers]);
+      layout.cpus.push_back(cpus_by_node[rank * nodes / layout.workers]);
     }
   }
   return layout;

@@ -11,8 +11,8 @@ struct LocalLayout {
   int workers = 1;
   int threads = 1;  // Of each worker.
   int usable_cpus = 1;
-  // Each worker's NUMA node, as its CPUs; empty if workers are left where the system puts them.
-  std::vector<std::vector<int>> nodes;
+  // Those that each worker may run on; empty if workers are left where the system puts them.
+  std::vector<std::vector<int>> cpus;
 
   bool oversubscribed() const { return workers * threads > usable_cpus; }
 };

@@ -14,7 +14,7 @@ const std::vector<int> kNode1 = {4, 5, 6, 7};
 TEST(LocalLayout, AutoIsOneWorkerOnEachNumaNode) {
   const LocalLayout layout = ChooseLocalLayout({}, {}, 8, {kNode0, kNode1});
   EXPECT_EQ(ToString(layout), "2 workers with 4 threads each, on 8 usable CPUs");
-  EXPECT_THAT(layout.nodes, ElementsAre(kNode0, kNode1));
+  EXPECT_THAT(layout.cpus, ElementsAre(kNode0, kNode1));
   EXPECT_FALSE(layout.oversubscribed());
 }
 
@@ -30,13 +30,22 @@ TEST(LocalLayout, MoreWorkersThanCpusGetAThreadEach) {
   EXPECT_TRUE(layout.oversubscribed());
 }
 
+TEST(LocalLayout, OnlyAJobThatFillsEveryCpuSharesThemOut) {
+  EXPECT_THAT(ChooseLocalLayout(2, {}, 4, {kNode0}).cpus,
+              ElementsAre(ElementsAre(0, 1), ElementsAre(2, 3)));
+  EXPECT_THAT(ChooseLocalLayout(3, {}, 4, {kNode0}).cpus, IsEmpty());
+  EXPECT_THAT(ChooseLocalLayout(8, {}, 4, {kNode0}).cpus, IsEmpty());
+  // Under a quota, other containers have the same CPUs in their masks.
+  EXPECT_THAT(ChooseLocalLayout(2, {}, 2, {kNode0}).cpus, IsEmpty());
+}
+
 TEST(LocalLayout, WorkersAreTiedToNodesOnlyWhenTheySpreadEvenlyAndFit) {
-  EXPECT_THAT(ChooseLocalLayout(4, {}, 8, {kNode0, kNode1}).nodes,
+  EXPECT_THAT(ChooseLocalLayout(4, 1, 8, {kNode0, kNode1}).cpus,
               ElementsAre(kNode0, kNode0, kNode1, kNode1));
-  EXPECT_THAT(ChooseLocalLayout(2, {}, 4, {kNode0}).nodes, IsEmpty());
-  EXPECT_THAT(ChooseLocalLayout(1, {}, 8, {kNode0, kNode1}).nodes, IsEmpty());
-  EXPECT_THAT(ChooseLocalLayout(3, {}, 8, {kNode0, kNode1}).nodes, IsEmpty());
-  EXPECT_THAT(ChooseLocalLayout({}, {}, 5, {{0}, kNode1}).nodes, IsEmpty());
+  EXPECT_THAT(ChooseLocalLayout(2, 1, 4, {kNode0}).cpus, IsEmpty());
+  EXPECT_THAT(ChooseLocalLayout(1, {}, 8, {kNode0, kNode1}).cpus, IsEmpty());
+  EXPECT_THAT(ChooseLocalLayout(3, {}, 8, {kNode0, kNode1}).cpus, IsEmpty());
+  EXPECT_THAT(ChooseLocalLayout({}, {}, 5, {{0}, kNode1}).cpus, IsEmpty());
 }
 
 }  // namespace
