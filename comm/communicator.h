@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
+#include "comm/collectives.h"
 #include "kernels/base/dtype.h"
-#include "kernels/buffer.h"
 
 namespace lockstep {
 
@@ -18,15 +19,23 @@ class Communicator {
 
   virtual int rank() const = 0;
   virtual int size() const = 0;
+  // Whether Start and Wait only enqueue, so that Device::Record can take them in.
+  virtual bool recordable() const { return false; }
 
-  // Starts replacing `count` elements, which may be 0, by their sums over the ranks, once the work
-  // now on `stream` is done. Every rank gets the same bits. Integers wrap, and bools are or-ed.
-  virtual Ticket AllReduce(Buffer data, DType dtype, int64_t count, Stream& stream) = 0;
+  // It begins once the work now on `stream` is done.
+  virtual Ticket Start(const collective::Any& collective, DType dtype, Stream& stream) = 0;
+  Ticket AllReduce(Buffer data, DType dtype, int64_t count, Stream& stream) {
+    return Start(collective::AllReduce{data, count}, dtype, stream);
+  }
 
   // Holds later work on `stream` until that collective and those before it are done. Throws
   // kFailed if a peer was lost or the deadline passed, and kAborted after Abort. By then no
   // collective touches its buffer any more, and the communicator is dead.
   virtual void Wait(Ticket ticket, Stream& stream) = 0;
+
+  // A recordable communicator fails after Wait has returned. So a host that blocks on the stream
+  // does so in `block`, which a failure or the deadline ends. This then throws as Wait would.
+  virtual void Supervise(const std::function<void()>& block) { block(); }
 
   // Ends every wait, now and later. Any thread may call it.
   virtual void Abort() = 0;

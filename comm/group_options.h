@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
+#include <span>
 #include <string>
 
 namespace lockstep {
@@ -12,5 +14,16 @@ struct GroupOptions {
   std::string address = "127.0.0.1";  // This rank listens here.
   std::chrono::milliseconds deadline = std::chrono::minutes(30);  // For each collective.
 };
+
+// The options with which this rank joins a smaller group, such as one axis of a mesh. It must be
+// among `members`, whose order gives the new ranks. Groups of one parent need different names.
+inline GroupOptions Subgroup(GroupOptions parent, const std::string& name,
+                             std::span<const int> members) {
+  parent.rank =
+      static_cast<int>(std::find(members.begin(), members.end(), parent.rank) - members.begin());
+  parent.size = static_cast<int>(members.size());
+  parent.key_prefix += "/" + name;
+  return parent;
+}
 
 }  // namespace lockstep

@@ -3,20 +3,39 @@
 #include <array>
 
 #include "comm/gloo/transport.h"
+#include "comm/staged.h"
+#include "comm/transport_plugin.h"
 #include "glog/logging.h"
 #include "kernels/base/error.h"
+#include "kernels/plugins.h"
 
 namespace lockstep {
 namespace {
 
 struct Transport {
   std::string_view name;
-  void (*check)();
-  std::unique_ptr<Communicator> (*connect)(const GroupOptions&, Store&);
+  std::string (*check)();
+  std::unique_ptr<Communicator> (*connect)(const GroupOptions&, Store&, Device*);
 };
 
+std::unique_ptr<Communicator> ConnectGlooFor(const GroupOptions& options, Store& store,
+                                             Device* device) {
+  std::unique_ptr<Communicator> gloo = ConnectGloo(options, store);
+  if (device == nullptr || device->is_host()) return gloo;
+  return StageThroughHost(std::move(gloo), *device);
+}
+
+const TransportPlugin& Nccl() { return FindInPlugin<TransportPlugin>("cuda", "nccl"); }
+
+std::unique_ptr<Communicator> ConnectNcclFor(const GroupOptions& options, Store& store,
+                                             Device* device) {
+  if (device == nullptr || device->is_host()) throw BadInput("nccl carries only a GPU's buffers");
+  return Nccl().connect(options, store, *device);
+}
+
 constexpr std::array kTransports = {
-    Transport{"gloo", CheckGloo, ConnectGloo},
+    Transport{"gloo", CheckGloo, ConnectGlooFor},
+    Transport{"nccl", [] { return Nccl().version(); }, ConnectNcclFor},
 };
 
 const Transport& FindTransport(std::string_view name) {
@@ -28,12 +47,12 @@ const Transport& FindTransport(std::string_view name) {
 
 }  // namespace
 
-void CheckTransport(std::string_view name) { FindTransport(name).check(); }
+std::string CheckTransport(std::string_view name) { return FindTransport(name).check(); }
 
 std::unique_ptr<Communicator> Connect(std::string_view transport, const GroupOptions& options,
-                                      Store& store) {
+                                      Store& store, Device* device) {
   CHECK(options.rank >= 0 && options.rank < options.size);
-  return FindTransport(transport).connect(options, store);
+  return FindTransport(transport).connect(options, store, device);
 }
 
 }  // namespace lockstep

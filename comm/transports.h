@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "comm/communicator.h"
@@ -9,11 +10,15 @@
 
 namespace lockstep {
 
-// Throws kBadInput, with the reason, if this build cannot use the transport ("gloo").
-void CheckTransport(std::string_view name);
+class Device;
 
-// Joins a group, and blocks until all its ranks have. The store must outlive the result.
+// Throws kBadInput, with the reason, if this build cannot use the transport ("gloo" or "nccl").
+// Otherwise returns its library's version.
+std::string CheckTransport(std::string_view name);
+
+// Joins a group, and blocks until all its ranks have. Its buffers are the device's, or with none
+// the host's. The store and the device must outlive the result.
 std::unique_ptr<Communicator> Connect(std::string_view transport, const GroupOptions& options,
-                                      Store& store);
+                                      Store& store, Device* device = nullptr);
 
 }  // namespace lockstep

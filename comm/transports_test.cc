@@ -11,12 +11,14 @@
 #include <thread>
 #include <vector>
 
+#include "comm/testing/check_collectives.h"
 #include "comm/testing/ranks.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "kernels/base/file/atomic_file.h"
 #include "kernels/base/file/test_folder.h"
 #include "kernels/base/os/process.h"
+#include "kernels/reference/reference_device.h"
 
 namespace lockstep {
 namespace {
@@ -272,6 +274,33 @@ TEST_F(Gloo, AbortEndsAWaitForAFrozenPeer) {
   const std::jthread aborter([&] { pair.group->Abort(); });
   EXPECT_EQ(ErrorOf([&] { SumForever(*pair.group); }, ErrorKind::kAborted),
             "the collective was aborted");
+}
+
+TEST(Collectives, AllAreRightOnAnyNumberOfRanks) {
+  if (const std::string why = WhyNoTransport(); !why.empty()) GTEST_SKIP() << why;
+  for (const int size : {1, 2, 3, 4}) {
+    EXPECT_NO_THROW(RunOnDevices(
+        "gloo", size, [](int) { return MakeReferenceDevice(); },
+        [](Communicator& communicator, Device* device) {
+          CheckCollectives(communicator, *device);
+        }));
+  }
+}
+
+TEST(Collectives, SubgroupsSumApart) {
+  if (const std::string why = WhyNoTransport(); !why.empty()) GTEST_SKIP() << why;
+  MemoryStore store;
+  std::array<int32_t, 4> sums = {1, 10, 100, 1000};
+  RunOnRanks(4, [&](Communicator& all) {
+    const int rank = all.rank();
+    const GroupOptions half = Subgroup({.rank = rank, .size = 4}, rank % 2 == 0 ? "even" : "odd",
+                                       std::array{rank % 2 + 2, rank % 2});
+    const std::unique_ptr<Communicator> group = Connect("gloo", half, store);
+    EXPECT_EQ(group->rank(), 1 - rank / 2);
+    ImmediateStream stream;
+    group->Wait(group->AllReduce({&sums[rank]}, DType::kI32, 1, stream), stream);
+  });
+  EXPECT_THAT(sums, ::testing::ElementsAre(101, 1010, 101, 1010));
 }
 
 }  // namespace

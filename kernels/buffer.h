@@ -24,12 +24,18 @@ class Allocation {
   virtual Buffer buffer() const = 0;
 };
 
-// A queue of work that runs in order. A host device's stream runs work as it is enqueued.
+// A queue of work that runs in order.
 class Stream {
  public:
   virtual ~Stream() = default;
   // Blocks until the work enqueued so far is done.
   virtual void Synchronize() = 0;
+};
+
+// The host's: it runs work as it is enqueued.
+class ImmediateStream final : public Stream {
+ public:
+  void Synchronize() override {}
 };
 
 }  // namespace lockstep

@@ -3,15 +3,15 @@
 #include <memory>
 #include <string_view>
 
-#include "kernels/device.h"
+#include "kernels/device_kind.h"
 
+// The kinds are "cpu", "cuda" and "reference". Any other throws.
 namespace lockstep {
 
-struct DeviceOptions {
-  int threads = 0;  // For devices that compute on the host. 0: as many as this process may use.
-};
+// Quick where there is no such hardware.
+DeviceInventory InspectDevices(std::string_view kind);
 
-// Opens "cpu" or "reference". Throws for any other name.
-std::unique_ptr<Device> OpenDevice(std::string_view name, const DeviceOptions& options = {});
+// Throws kBadInput, with the cause and what to do, if there is no such device.
+std::unique_ptr<Device> OpenDevice(std::string_view kind, const DeviceOptions& options = {});
 
 }  // namespace lockstep

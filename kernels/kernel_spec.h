@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -56,9 +57,11 @@ struct Random {
   Strides strides;  // Of the whole tensor. Empty for a scalar.
 };
 
-// (a [...,M,K], b [...,K,N], [addend [...,M,N]]) -> (y [...,M,N]). Leading sizes are equal;
-// weights and biases repeat through zero strides.
-struct Matmul {};
+// (a [...,M,K], b [...,K,N], [addend [...,M,N]]) -> (y [...,M,N], [y before its activation]).
+// Leading sizes are equal; weights and biases repeat through zero strides.
+struct Matmul {
+  std::optional<ExprOp> activation;  // Only where Device::FusesActivation.
+};
 
 struct Window {
   std::array<int64_t, 2> stride = {1, 1};
@@ -123,10 +126,19 @@ using Any =
                  ConvInputGrad, ConvWeightGrad, Pool, PoolGrad, LayerNorm, LayerNormGrad, BatchNorm,
                  BatchNormGrad, Softmax, Attention, AttentionGrad, CrossEntropy, CrossEntropyGrad>;
 
+template <typename... Ops>
+bool IsAnyOf(const Any& op) {
+  return (std::holds_alternative<Ops>(op) || ...);
+}
+
 // Whether the caller may give the kernel's outputs any strides, whatever the device chose.
-inline bool WritesAnyLayout(const Any& op) {
-  return std::holds_alternative<Elementwise>(op) || std::holds_alternative<Copy>(op) ||
-         std::holds_alternative<AttentionGrad>(op);
+inline bool WritesAnyLayout(const Any& op) { return IsAnyOf<Elementwise, Copy, AttentionGrad>(op); }
+
+// Whether any of the kernel's f32 operands may be stored as bf16. It still computes and sums in
+// f32, and rounds as it stores. Only convolution and attention may round earlier, if their inputs
+// are bf16.
+inline bool MixesFloats(const Any& op) {
+  return !IsAnyOf<Elementwise, Reduce, Copy, Gather, Random>(op);
 }
 
 }  // namespace lockstep::kernel
@@ -138,6 +150,8 @@ struct KernelSpec {
   kernel::Any op;
   std::vector<TensorDesc> inputs;
   std::vector<TensorDesc> outputs;
+  // Every operand will start at a multiple of this many bytes, and of its own element's size.
+  int64_t alignment = 1;
 };
 
 }  // namespace lockstep

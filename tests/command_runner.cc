@@ -39,6 +39,7 @@ RunningCommand::RunningCommand(const std::vector<std::string>& arguments,
                         .environment = options.environment,
                         .output = WriteTestFile(files_ + ".err", ""),
                         .cpus = options.cpus};
+  if (!options.sees_gpus) spawn.environment["CUDA_VISIBLE_DEVICES"] = "";
   spawn.command.insert(spawn.command.end(), arguments.begin(), arguments.end());
   child_ = std::make_unique<ChildProcess>(spawn);
 }
@@ -50,8 +51,8 @@ void RunningCommand::AwaitStepAfter(int64_t step, const std::string& run) {
   }
 }
 
-CommandResult RunningCommand::Wait() {
-  Eventually([&] { return child_->Poll().has_value(); });
+CommandResult RunningCommand::Wait(std::chrono::seconds limit) {
+  Eventually([&] { return child_->Poll().has_value(); }, limit);
   const std::optional<ExitStatus> status = child_->Poll();
   if (!status) throw Failure("the command hangs: ", ReadText(files_ + ".err"));
   return {status->signal != 0 ? -status->signal : status->code, ReadText(files_ + ".out"),

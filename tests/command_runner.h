@@ -25,6 +25,7 @@ struct CommandOptions {
   std::map<std::string, std::string> environment;
   std::vector<int> cpus;
   std::string redirection;  // In the shell's words, such as ">&-".
+  bool sees_gpus = false;   // Otherwise a machine's own GPUs would change what `auto` means.
 };
 
 struct CommandResult {
@@ -42,7 +43,7 @@ class RunningCommand {
   int pid() const { return child_->pid(); }
   // Waits until the status of `run` shows more than that many steps. Throws if it never does.
   void AwaitStepAfter(int64_t step, const std::string& run = "run");
-  CommandResult Wait();
+  CommandResult Wait(std::chrono::seconds limit = std::chrono::seconds(60));
 
  private:
   std::string files_;  // What the names of its output files start with.

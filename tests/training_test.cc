@@ -169,5 +169,19 @@ TEST_F(Training, ATerminalGetsAProgressBar) {
               AllOf(HasSubstr("\rstep 20/20 [####"), HasSubstr(" samples/s "), HasSubstr(" left")));
 }
 
+TEST_F(Training, Bf16StaysCloseToF32AndSavesF32Weights) {
+  Train({"train.precision=bf16"});
+  Train({"train.precision=bf16", "cluster.workers=1", "output=alone"});
+  Train({"output=f32"});
+  const std::vector<float> losses = Series("step", "loss");
+  EXPECT_THAT(losses, testing::Pointwise(testing::FloatNear(0.01F), Series("step", "loss", "f32")));
+  EXPECT_NE(losses, Series("step", "loss", "f32"));
+  EXPECT_THAT(losses,
+              testing::Pointwise(testing::FloatNear(1e-3F), Series("step", "loss", "alone")));
+  EXPECT_THAT(ReadWeights("run").at("0.weight"), testing::Contains(testing::Truly([](float weight) {
+                return RoundTo(DType::kBf16, weight) != weight;
+              })));
+}
+
 }  // namespace
 }  // namespace lockstep

@@ -17,7 +17,7 @@ prepare_linters() {
   while IFS= read -r -d '' file; do
     [[ -f $file ]] || continue
     case $file in
-      *.cc | *.h | *.proto) CPP+=("$file") ;;
+      *.cc | *.h | *.cu | *.cuh | *.proto) CPP+=("$file") ;;
       *.bazel | *.bzl | *WORKSPACE) STARLARK+=("$file") ;;
       *.sh | dev | trainctl | .ci/run) SHELL_SCRIPTS+=("$file") ;;
       tests/*.py) PYTHON+=("$file") ;;

@@ -6,6 +6,9 @@ CACHE=${LOCKSTEP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/lockstep}
 BIN=$ROOT/build/bin
 STAMP=$ROOT/build/stamp
 
+# shellcheck source=tools/cuda.sh
+source "$ROOT/tools/cuda.sh"
+
 say() { printf 'lockstep: %s\n' "$*" >&2; }
 die() {
   say "$@"
@@ -84,11 +87,12 @@ enter_toolchain() {
   export LOCKSTEP_PREFIX JAVA_HOME=$LOCKSTEP_PREFIX/lib/jvm PATH=$LOCKSTEP_PREFIX/bin:$PATH
 }
 
-# The same, and points Bazel at the toolchain and at Gloo.
+# The same, and points Bazel at the toolchain, Gloo and CUDA.
 use_toolchain() {
   enter_toolchain
-  local prefix=$LOCKSTEP_PREFIX gloo options
+  local prefix=$LOCKSTEP_PREFIX gloo cuda options
   gloo=$(gloo_prefix)
+  cuda=$(cuda_options) || exit
   # Old-style RPATHs apply to dependencies too, so the system's libraries stay out of the process.
   options="# Written by ./dev.
 build --repo_env=LOCKSTEP_PREFIX=$prefix
@@ -97,35 +101,44 @@ build --repo_env=CC=$prefix/bin/x86_64-conda-linux-gnu-gcc
 build --repo_env=AR=$prefix/bin/x86_64-conda-linux-gnu-ar
 build --repo_env=BAZEL_CXXOPTS=-std=c++20:-isystem:$prefix/include
 build --repo_env=BAZEL_LINKOPTS=-L$prefix/lib:-Wl,-rpath,$prefix/lib:-Wl,-rpath-link,$prefix/lib:-Wl,--allow-shlib-undefined:-Wl,--disable-new-dtags
-build --disk_cache=$CACHE/bazel"
+build --disk_cache=$CACHE/bazel
+$cuda"
   [[ $(cat "$ROOT/.toolchain.bazelrc" 2>/dev/null) == "$options" ]] ||
     echo "$options" >"$ROOT/.toolchain.bazelrc"
 }
 
+cuda_settings() { echo "${LOCKSTEP_CUDA:-} ${LOCKSTEP_CUDA_ARCHITECTURES:-}"; }
+
 # Whether BIN holds commands built from today's sources. The stamp dates from the start of the
-# last build, and names the toolchain whose libraries the commands load.
+# last build, and names the toolchain whose libraries the commands load, and the settings.
 commands_are_current() {
   local prefix changed
   [[ -x $BIN/trainctl && -x $BIN/traind && -e $STAMP ]] && read -r prefix <"$STAMP" &&
     [[ $prefix == "$CACHE"/* && -e $prefix/.complete ]] &&
+    [[ $(tail -n 1 "$STAMP") == "$(cuda_settings)" ]] &&
     changed=$(cd "$ROOT" && find .bazelrc .toolchain.bazelrc WORKSPACE environment.yml comm engine \
-      kernels proto scheduler third_party tools/setup.sh -newer "$STAMP" -print -quit 2>&1) &&
+      kernels plugins proto scheduler third_party tools/{cuda,setup}.sh -newer "$STAMP" -print -quit 2>&1) &&
     [[ -z $changed ]]
 }
 
-# Builds trainctl and traind into BIN. The subshell keeps the toolchain off the caller's PATH.
+# Builds trainctl, traind and the plug-ins into BIN. The subshell keeps the toolchain off the caller's PATH.
 build_commands() (
   use_toolchain
   cd "$ROOT" || exit
   mkdir -p "$BIN"
   trap 'rm -f "$STAMP.$$"' EXIT
-  echo "$LOCKSTEP_PREFIX" >"$STAMP.$$"
-  bazel build //scheduler/cli:trainctl //scheduler/cli:traind </dev/null >&2 ||
-    die "the build failed"
+  printf '%s\n' "$LOCKSTEP_PREFIX" "$(cuda_settings)" >"$STAMP.$$"
+  local targets=(scheduler/cli:trainctl scheduler/cli:traind) target
+  if builds_cuda; then
+    targets+=(plugins:liblockstep_cuda.so)
+  else
+    rm -f "$BIN/liblockstep_cuda.so"
+  fi
+  bazel build "${targets[@]/#///}" </dev/null >&2 || die "the build failed"
   # Renaming leaves a running job its old files.
-  for command in trainctl traind; do
-    cp -f "bazel-bin/scheduler/cli/$command" "$BIN/.$command.$$"
-    mv -f "$BIN/.$command.$$" "$BIN/$command"
+  for target in "${targets[@]}"; do
+    cp -f "bazel-bin/${target/://}" "$BIN/.partial.$$"
+    mv -f "$BIN/.partial.$$" "$BIN/${target#*:}"
   done
   mv -f "$STAMP.$$" "$STAMP"
 )

@@ -12,7 +12,7 @@ Error GlooIsAbsent() {
 
 }  // namespace
 
-void CheckGloo() { throw GlooIsAbsent(); }
+std::string CheckGloo() { throw GlooIsAbsent(); }
 
 std::unique_ptr<Communicator> ConnectGloo(const GroupOptions& /*options*/, Store& /*store*/) {
   throw GlooIsAbsent();

@@ -6,12 +6,12 @@
 #include <thread>
 #include <vector>
 
-#include "comm/gloo/all_reduce.h"
+#include "comm/gloo/collectives.h"
 #include "comm/gloo/mesh.h"
 #include "glog/logging.h"
+#include "gloo/config.h"
 #include "kernels/base/error.h"
 #include "kernels/base/os/threads.h"
-#include "kernels/host_device.h"
 
 namespace lockstep {
 namespace {
@@ -21,9 +21,9 @@ namespace {
 class GlooCommunicator final : public Communicator {
  public:
   GlooCommunicator(const GroupOptions& options, Store& store)
-      : deadline_(options.deadline), mesh_(options, store), all_reduce_(mesh_) {
+      : deadline_(options.deadline), mesh_(options, store), collectives_(mesh_) {
     int32_t barrier = 0;
-    Run({std::as_writable_bytes(std::span(&barrier, 1)), DType::kI32});
+    Run({collective::AllReduce{{&barrier}, 1}, DType::kI32});
     thread_ = std::thread([this] { Serve(); });
   }
 
@@ -40,11 +40,11 @@ class GlooCommunicator final : public Communicator {
   int rank() const override { return mesh_.rank(); }
   int size() const override { return mesh_.size(); }
 
-  Ticket AllReduce(Buffer data, DType dtype, int64_t count, Stream& stream) override {
+  Ticket Start(const collective::Any& collective, DType dtype, Stream& stream) override {
     stream.Synchronize();
     std::unique_lock lock(mutex_);
     const Ticket ticket = started_++;
-    queue_.push_back({{HostAddress(data), static_cast<size_t>(count * SizeOf(dtype))}, dtype});
+    queue_.push_back({collective, dtype});
     lock.unlock();
     has_work_.notify_one();
     return ticket;
@@ -72,13 +72,13 @@ class GlooCommunicator final : public Communicator {
 
  private:
   struct Collective {
-    std::span<std::byte> data;
+    collective::Any kind;
     DType dtype;
   };
 
   void Run(const Collective& collective) {
     try {
-      all_reduce_.Run(collective.data, collective.dtype, GlooMesh::Clock::now() + deadline_);
+      collectives_.Run(collective.kind, collective.dtype, GlooMesh::Clock::now() + deadline_);
     } catch (...) {
       mesh_.Close();
       throw;
@@ -123,7 +123,7 @@ class GlooCommunicator final : public Communicator {
 
   const std::chrono::milliseconds deadline_;
   GlooMesh mesh_;
-  DirectAllReduce all_reduce_;
+  DirectCollectives collectives_;
 
   std::mutex mutex_;
   std::condition_variable has_work_;
@@ -138,7 +138,9 @@ class GlooCommunicator final : public Communicator {
 
 }  // namespace
 
-void CheckGloo() {}
+std::string CheckGloo() {
+  return absl::StrCat(GLOO_VERSION_MAJOR, ".", GLOO_VERSION_MINOR, ".", GLOO_VERSION_PATCH);
+}
 
 std::unique_ptr<Communicator> ConnectGloo(const GroupOptions& options, Store& store) {
   return std::make_unique<GlooCommunicator>(options, store);

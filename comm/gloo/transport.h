@@ -9,7 +9,7 @@
 // Collectives on host memory over Gloo's TCP pairs. A build without Gloo has both functions too.
 namespace lockstep {
 
-void CheckGloo();
+std::string CheckGloo();
 std::unique_ptr<Communicator> ConnectGloo(const GroupOptions& options, Store& store);
 
 }  // namespace lockstep

@@ -38,14 +38,25 @@ std::string WhyNoTransport() {
 
 void RunOnRanks(int size, const std::function<void(Communicator&)>& body,
                 std::chrono::milliseconds deadline) {
+  RunOnDevices(
+      "gloo", size, [](int) { return nullptr; },
+      [&](Communicator& communicator, Device*) { body(communicator); }, deadline);
+}
+
+void RunOnDevices(std::string_view transport, int size, const DeviceOpener& open,
+                  const std::function<void(Communicator&, Device*)>& body,
+                  std::chrono::milliseconds deadline) {
   MemoryStore store;
   std::once_flag failed;
   std::exception_ptr earliest;
   const auto run = [&](int rank) {
+    std::unique_ptr<Device> device;
     std::unique_ptr<Communicator> communicator;  // Outlives the handler, so the cause comes first.
     try {
-      communicator = Connect("gloo", {.rank = rank, .size = size, .deadline = deadline}, store);
-      body(*communicator);
+      device = open(rank);
+      communicator = Connect(transport, {.rank = rank, .size = size, .deadline = deadline}, store,
+                             device.get());
+      body(*communicator, device.get());
     } catch (...) {
       std::call_once(failed, [&] { earliest = std::current_exception(); });
       store.Abort();

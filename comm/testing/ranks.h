@@ -7,6 +7,7 @@
 #include <string>
 
 #include "comm/transports.h"
+#include "kernels/device.h"
 
 namespace lockstep {
 
@@ -33,5 +34,11 @@ std::string WhyNoTransport();
 // its body ends, so that its peers fail instead of hanging. Rethrows the earliest exception.
 void RunOnRanks(int size, const std::function<void(Communicator&)>& body,
                 std::chrono::milliseconds deadline = std::chrono::minutes(2));
+
+// The same over any transport. Each rank first opens its device, and may have none.
+using DeviceOpener = std::function<std::unique_ptr<Device>(int rank)>;
+void RunOnDevices(std::string_view transport, int size, const DeviceOpener& open,
+                  const std::function<void(Communicator&, Device*)>& body,
+                  std::chrono::milliseconds deadline = std::chrono::minutes(2));
 
 }  // namespace lockstep

@@ -26,6 +26,8 @@ Encoding EncodingOf(DType dtype) {
       return Encoding::kI32;
     case DType::kI64:
       return Encoding::kI64;
+    case DType::kBf16:
+      return Encoding::kBf16;
     case DType::kF32:
       return Encoding::kF32;
     case DType::kF64:

@@ -1,5 +1,7 @@
 #include "engine/graph/attributes.h"
 
+#include <algorithm>
+
 #include "kernels/base/error.h"
 
 namespace lockstep {
@@ -16,6 +18,11 @@ template <typename T>
 const T& Attributes::Get(std::string_view name, std::string_view kind) const {
   if (const T* value = Find<T>(name)) return *value;
   throw BadInput("needs the attribute \"", name, "\", ", kind);
+}
+
+bool Attributes::Has(std::string_view name) const {
+  return std::any_of(entries_.begin(), entries_.end(),
+                     [&](const Entry& entry) { return entry.first == name; });
 }
 
 int64_t Attributes::Int(std::string_view name) const { return Get<int64_t>(name, "an integer"); }

@@ -21,6 +21,7 @@ class Attributes {
   Attributes() = default;
   Attributes(std::initializer_list<Entry> entries) : entries_(entries) {}
 
+  bool Has(std::string_view name) const;
   int64_t Int(std::string_view name) const;
   double Real(std::string_view name) const;  // An integer reads as a real too.
   const std::string& Text(std::string_view name) const;

@@ -34,6 +34,18 @@ std::vector<std::vector<int>> LabelOperands(std::string_view side, const Types& 
   return labels;
 }
 
+Types InferMixed(OpCall call) {
+  for (TensorType& input : call.inputs) {
+    if (input.dtype == DType::kBf16) input.dtype = DType::kF32;
+  }
+  Types outputs = call.op.infer(call);
+  for (int64_t index : call.attributes.Ints(kBf16Outputs)) {
+    if (index < 0 || index >= std::ssize(outputs)) throw BadInput("has no output ", index);
+    outputs[index].dtype = DType::kBf16;
+  }
+  return outputs;
+}
+
 }  // namespace
 
 ShardingRule Einsum(std::string_view equation, const OpCall& call) {
@@ -60,7 +72,7 @@ OpCall MakeCall(const OpDef& op, const Attributes& attributes, Types inputs) {
     if (count < op.inputs.least || count > op.inputs.most) {
       throw BadInput("cannot take ", count, " inputs");
     }
-    call.outputs = op.infer(call);
+    call.outputs = attributes.Has(kBf16Outputs) ? InferMixed(call) : op.infer(call);
     for (const TensorType& output : call.outputs) CheckShape(output.shape);
   } catch (const Error& error) {
     throw BadInput(op.name, ": ", error.what());

@@ -43,6 +43,13 @@ struct View {
   int64_t offset = 0;  // In elements, from the input's first.
 };
 
+// What an op does under mixed precision. It concerns the floats with the rank of its first output.
+enum class Precision : uint8_t {
+  kFull,     // Its results are never rounded.
+  kFollows,  // Its first result is rounded to bf16 if those inputs all are.
+  kReduced,  // It rounds those inputs and results.
+};
+
 // The one definition of an op. Eager execution, differentiation, the verifier, the partitioner and
 // the runtime all read it.
 struct OpDef {
@@ -61,6 +68,8 @@ struct OpDef {
   Tensors (*gradient)(const GradientArgs&) = nullptr;
   // Outputs after the first are statistics for the backward pass, and carry no gradient.
   bool auxiliary_outputs = false;
+
+  Precision precision = Precision::kFull;
 
   // Without a rule, every dimension is whole.
   ShardingRule (*sharding)(const OpCall&) = nullptr;
@@ -84,6 +93,10 @@ struct OpDef {
 
 // Throws kBadInput for a negative size, or past 2^48 elements, where byte counts could overflow.
 void CheckShape(const Shape& shape);
+
+// With this attribute, a node's bf16 inputs stand for f32 ones, and the outputs that it lists are
+// rounded to bf16 as they are stored. Only fusion sets it, where kernel::MixesFloats.
+inline constexpr const char* kBf16Outputs = "bf16_outputs";
 
 // Checks the operands and infers the outputs. Errors name the op.
 OpCall MakeCall(const OpDef& op, const Attributes& attributes, Types inputs);

@@ -42,6 +42,7 @@ const OpDef& kAttentionGrad = RegisterOp({
              "the results of that attention");
       return {in[1], in[2], in[3]};
     },
+    .precision = Precision::kReduced,
     .sharding =
         [](const OpCall& call) {
           return Einsum("bh__,bh__,bh__,bh__,bh__,bh_->bh__,bh__,bh__", call);
@@ -76,6 +77,7 @@ const OpDef& kAttention = RegisterOp({
               g.attributes);
         },
     .auxiliary_outputs = true,
+    .precision = Precision::kReduced,
     .sharding = [](const OpCall& call) { return Einsum("bh__,bh__,bh__->bh__,bh_", call); },
     .kernel = [](const OpCall& call) -> kernel::Any { return AttentionOf(call.attributes); },
     .composed = [](const Tensors& in, const Attributes& attributes) -> Tensors {

@@ -33,6 +33,7 @@ const OpDef& kConvInputGrad = RegisterOp({
       Expect(call, ConvResult(call, x, weight) == dy, "the gradient of that convolution");
       return {x};
     },
+    .precision = Precision::kReduced,
     .sharding = [](const OpCall& call) { return Einsum("n___,____->n___", call); },
     .kernel = [](const OpCall& call) -> kernel::Any { return kernel::ConvInputGrad{ConvOf(call)}; },
 });
@@ -54,6 +55,7 @@ const OpDef& kConvWeightGrad = RegisterOp({
           if (call.attributes.Int("bias") != 0) grads.push_back({x.dtype, {dy.shape[1]}});
           return grads;
         },
+    .precision = Precision::kReduced,
     .sharding = [](const OpCall& call) { return Einsum("n___,n___->____,_", call); },
     .kernel = [](const OpCall& call) -> kernel::Any {
       return kernel::ConvWeightGrad{ConvOf(call)};
@@ -90,6 +92,7 @@ const OpDef& kConv = RegisterOp({
       return {y};
     },
     .gradient = ConvGradient,
+    .precision = Precision::kReduced,
     .sharding = [](const OpCall& call) { return Einsum("n___,____,_->n___", call); },
     .kernel = [](const OpCall& call) -> kernel::Any { return ConvOf(call); },
 });

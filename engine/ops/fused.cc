@@ -51,8 +51,7 @@ Types InferFused(const OpCall& call) {
     .inputs = {3},
     .infer =
         [](const OpCall& call) {
-          Types product =
-              MakeCall(FindOp("matmul"), call.attributes, {call.inputs[0], call.inputs[1]}).outputs;
+          Types product = MakeCall(FindOp("matmul"), {}, {call.inputs[0], call.inputs[1]}).outputs;
           Expect(call, product[0] == call.inputs[2], "an addend of the product's type");
           return product;
         },

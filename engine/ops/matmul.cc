@@ -26,6 +26,7 @@ const OpDef& kMatmul = RegisterOp({
       return {g.wanted[0] ? Matmul(g.output_grad, Transpose(g.inputs[1])) : Tensor(),
               g.wanted[1] ? Matmul(Transpose(g.inputs[0]), g.output_grad) : Tensor()};
     },
+    .precision = Precision::kReduced,
     .sharding = [](const OpCall& call) { return Einsum("...mk,...kn->...mn", call); },
     .kernel = [](const OpCall&) -> kernel::Any { return kernel::Matmul{}; },
 });

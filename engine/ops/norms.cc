@@ -50,6 +50,7 @@ const OpDef& kLayerNormGrad = RegisterOp({
     .name = "layer_norm_grad",
     .inputs = {5},
     .infer = InferNormGrad<Per::kRow>,
+    .precision = Precision::kFollows,
     .sharding = [](const OpCall& call) { return Einsum("n_,n_,_,n,n->n_,_,_", call); },
     .kernel = [](const OpCall& call) -> kernel::Any {
       return kernel::LayerNormGrad{{EpsilonOf(call.attributes)}};
@@ -71,6 +72,7 @@ const OpDef& kLayerNorm = RegisterOp({
     .infer = InferNorm<Per::kRow>,
     .gradient = [](const GradientArgs& g) { return NormGradient(kLayerNormGrad, g); },
     .auxiliary_outputs = true,
+    .precision = Precision::kFollows,
     .sharding = [](const OpCall& call) { return Einsum("n_,_,_->n_,n,n", call); },
     .kernel = [](const OpCall& call) -> kernel::Any {
       return kernel::LayerNorm{EpsilonOf(call.attributes)};
@@ -97,6 +99,7 @@ const OpDef& kBatchNormGrad = RegisterOp({
     .name = "batch_norm_grad",
     .inputs = {5},
     .infer = InferNormGrad<Per::kChannel>,
+    .precision = Precision::kFollows,
     .sharding =
         [](const OpCall& call) {
           return Einsum(call.inputs[0].shape.size() == 2 ? "_c,_c,c,c,c->_c,c,c"
@@ -126,6 +129,7 @@ const OpDef& kBatchNorm = RegisterOp({
     .infer = InferNorm<Per::kChannel>,
     .gradient = [](const GradientArgs& g) { return NormGradient(kBatchNormGrad, g); },
     .auxiliary_outputs = true,
+    .precision = Precision::kFollows,
     .sharding =
         [](const OpCall& call) {
           return Einsum(call.inputs[0].shape.size() == 2 ? "_c,c,c->_c,c,c" : "_c__,c,c->_c__,c,c",

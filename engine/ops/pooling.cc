@@ -42,6 +42,7 @@ const OpDef& kMaxPoolGrad = RegisterOp({
     .name = "max_pool_grad",
     .inputs = {2},
     .infer = [](const OpCall& call) { return InferPoolGrad(call, call.inputs[1]); },
+    .precision = Precision::kFollows,
     .sharding = PoolSharding,
     .kernel = PoolGradKernel<PoolMode::kMax>,
 });
@@ -53,6 +54,7 @@ const OpDef& kMaxPool = RegisterOp({
         [](const GradientArgs& g) {
           return Apply(kMaxPoolGrad, {g.output_grad, g.inputs[0]}, g.attributes);
         },
+    .precision = Precision::kFollows,
     .sharding = PoolSharding,
     .kernel = PoolKernel<PoolMode::kMax>,
 });
@@ -67,6 +69,7 @@ const OpDef& kAvgPoolGrad = RegisterOp({
           const auto [height, width] = PairOf(call.attributes, "image");
           return InferPoolGrad(call, {dy.dtype, {dy.shape[0], dy.shape[1], height, width}});
         },
+    .precision = Precision::kFollows,
     .sharding = PoolSharding,
     .kernel = PoolGradKernel<PoolMode::kAverage>,
 });
@@ -80,6 +83,7 @@ const OpDef& kAvgPool = RegisterOp({
           attributes.Set("image", Shape{g.inputs[0].size(2), g.inputs[0].size(3)});
           return Apply(kAvgPoolGrad, {g.output_grad}, attributes);
         },
+    .precision = Precision::kFollows,
     .sharding = PoolSharding,
     .kernel = PoolKernel<PoolMode::kAverage>,
 });

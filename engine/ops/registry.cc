@@ -37,4 +37,6 @@ bool IsOp(const Node* node, std::string_view name) {
   return node != nullptr && node->op == &FindOp(name);
 }
 
+bool OnlyMoves(const Node& node) { return node.op->view != nullptr || IsOp(&node, "concat"); }
+
 }  // namespace lockstep

@@ -16,5 +16,7 @@ std::vector<const OpDef*> AllOps();
 
 // False for null, which is what an input has for a producer.
 bool IsOp(const Node* node, std::string_view name);
+// Whether its outputs are its inputs' elements, rearranged.
+bool OnlyMoves(const Node& node);
 
 }  // namespace lockstep

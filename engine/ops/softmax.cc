@@ -48,6 +48,7 @@ const OpDef& kCrossEntropyGrad = RegisterOp({
       Expect(call, call.inputs[0] == loss && call.inputs[3] == loss, "the results of that loss");
       return {call.inputs[1]};
     },
+    .precision = Precision::kFollows,
     .sharding = [](const OpCall& call) { return Einsum("n,n_,n,n->n_", call); },
     .kernel = [](const OpCall&) -> kernel::Any { return kernel::CrossEntropyGrad{}; },
     .composed = [](const Tensors& in, const Attributes&) -> Tensors {

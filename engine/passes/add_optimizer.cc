@@ -32,7 +32,8 @@ class UpdateBuilder {
     const Tensor targets = Maximum(sums.at(port::kTargets), 1);
     const Tensor loss = sums.at(port::kLoss) / targets;
     const Tensor norm = Sqrt(squares) / targets;
-    finite_ = IsFinite(loss) * IsFinite(norm);
+    // The flag is state: a step may be on its way before the host knows that the last one failed.
+    finite_ = IsFinite(loss) * IsFinite(norm) * trace_.Input(port::kApplied, {DType::kBool, {}});
     trace_.Output(port::kMeanLoss, loss);
     trace_.Output(port::kGradientNorm, norm);
     trace_.Output(port::kApplied, finite_);

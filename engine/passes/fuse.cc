@@ -8,6 +8,7 @@
 #include "engine/ops/fused.h"
 #include "engine/ops/registry.h"
 #include "engine/passes/rewriter.h"
+#include "engine/passes/store_bf16.h"
 
 namespace lockstep {
 namespace {
@@ -178,7 +179,7 @@ class Fuser {
 }  // namespace
 
 Graph Fuse(const Graph& graph) {
-  const Graph expanded = ExpandAndAddBiases(graph);
+  const Graph expanded = StoreBf16(ExpandAndAddBiases(graph));
   return Verified(Fuser(expanded).Run(), "fuse");
 }
 

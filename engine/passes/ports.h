@@ -25,6 +25,6 @@ inline std::string Folded(const std::string& name) { return "$folded/" + name; }
 // What an update reports.
 inline constexpr const char* kMeanLoss = "$mean_loss";
 inline constexpr const char* kGradientNorm = "$gradient_norm";
-inline constexpr const char* kApplied = "$applied";
+inline constexpr const char* kApplied = "$applied";  // An input too: once false, it stays so.
 
 }  // namespace lockstep::port

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "kernels/base/error.h"
+#include "kernels/layouts.h"
 
 namespace lockstep {
 namespace {
@@ -95,8 +96,17 @@ class LayoutChooser {
     return to;
   }
 
-  // The value with those strides. A copy that forward made serves backward too.
+  Located Converted(const Located& from, const TensorDesc& desc) {
+    Located to = NewValue(desc);
+    KernelSpec spec = Conversion(from.desc, desc);
+    AddStep(std::move(spec.op), {{from.address, spec.inputs[0]}}, {{to.address, spec.outputs[0]}});
+    return to;
+  }
+
+  // The value with those strides and that type. A copy that forward made serves backward too,
+  // unless it is wider: keeping that would undo what bf16 saves.
   Located Relaid(ValueId value, const TensorDesc& desc) {
+    if (values_[value].desc.dtype != desc.dtype) return Converted(values_[value], desc);
     if (values_[value].desc.SameLayout(desc)) return {values_[value].address, desc};
     for (const Located& copy : copies_[value]) {
       if (copy.desc.SameLayout(desc)) return {copy.address, desc};
@@ -134,10 +144,16 @@ class LayoutChooser {
     std::vector<Located> outputs;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const bool row_major = kernel::WritesAnyLayout(spec.op) && exported_[node.outputs[i]];
-      outputs.push_back(NewValue(row_major ? RowMajorOf(call.outputs[i]) : spec.outputs[i]));
-      values_[node.outputs[i]] = outputs.back();
+      if (row_major) spec.outputs[i].strides = RowMajorStrides(call.outputs[i].shape);
+      outputs.push_back(NewValue(spec.outputs[i]));
     }
     AddStep(std::move(spec.op), inputs, outputs);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      TensorDesc wanted = outputs[i].desc;
+      wanted.dtype = call.outputs[i].dtype;
+      values_[node.outputs[i]] =
+          wanted == outputs[i].desc ? outputs[i] : Converted(outputs[i], wanted);
+    }
   }
 
   void AddAllReduce(const Node& node) {

@@ -1,23 +1,39 @@
 #include "engine/runtime/executable.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "engine/passes/fuse.h"
 #include "engine/runtime/choose_layouts.h"
+#include "engine/runtime/fuse_activations.h"
 #include "engine/runtime/join_in_place.h"
 #include "kernels/base/error.h"
 
 namespace lockstep {
+namespace {
+
+// Every block starts at a multiple of kBufferAlignment.
+int64_t AlignmentOf(const Step& step) {
+  int64_t alignment = kBufferAlignment;
+  for (const auto* addresses : {&step.inputs, &step.outputs}) {
+    for (const Address& address : *addresses) alignment = std::gcd(alignment, address.offset);
+  }
+  return alignment;
+}
+
+}  // namespace
 
 Executable::Executable(const Graph& graph, Device& device)
     : device_(device),
-      list_(JoinInPlace(ChooseLayouts(Fuse(graph), device))),
+      list_(JoinInPlace(FuseActivations(ChooseLayouts(Fuse(graph), device), device))),
       plan_(PlanMemory(list_)),
       bound_(list_.steps.size()),
       tickets_(list_.blocks.size()) {
   for (size_t i = 0; i < bound_.size(); ++i) {
-    const Step& step = list_.steps[i];
+    Step& step = list_.steps[i];
+    if (step.kind == Step::Kind::kStartAllReduce) sent_bytes_ += step.spec.inputs[0].span_bytes();
     if (step.kind != Step::Kind::kKernel) continue;
+    step.spec.alignment = AlignmentOf(step);
     try {
       bound_[i].kernel = device.Prepare(step.spec);
     } catch (const Error& error) {
@@ -43,29 +59,50 @@ void Executable::Bind(Buffer arena,
     bound_[i].outputs = resolve(list_.steps[i].outputs);
   }
   scratch_ = arena + plan_.arena_bytes;
+  segments_.clear();
 }
 
 int64_t Executable::Run(Communicator* communicator) {
+  if (segments_.empty()) {
+    communicator_ = communicator;
+    RecordSegments();
+  }
+  for (const std::function<void()>& segment : segments_) segment();
+  return sent_bytes_;
+}
+
+// One recording of the whole, unless collectives need the host: then one between each two.
+void Executable::RecordSegments() {
+  const auto is_recordable = [this](size_t i) {
+    if (list_.steps[i].kind == Step::Kind::kKernel) return true;
+    return communicator_ != nullptr && communicator_->recordable();
+  };
+  for (size_t begin = 0, end = 0; begin < bound_.size(); begin = end) {
+    while (end < bound_.size() && is_recordable(end) == is_recordable(begin)) ++end;
+    std::function<void()> enqueue = [this, begin, end] { Enqueue(begin, end); };
+    segments_.push_back(is_recordable(begin) ? device_.Record(std::move(enqueue))
+                                             : std::move(enqueue));
+  }
+}
+
+void Executable::Enqueue(size_t begin, size_t end) {
   Stream& stream = device_.stream();
-  int64_t sent_bytes = 0;
-  for (size_t i = 0; i < bound_.size(); ++i) {
+  for (size_t i = begin; i < end; ++i) {
     const Step& step = list_.steps[i];
     const Bound& bound = bound_[i];
     if (step.kind == Step::Kind::kKernel) {
       bound.kernel->Enqueue(stream, {bound.inputs, bound.outputs, scratch_});
       continue;
     }
-    if (communicator == nullptr) throw Failure("a graph with collectives needs a communicator");
+    if (communicator_ == nullptr) throw Failure("a graph with collectives needs a communicator");
     Communicator::Ticket& ticket = tickets_[step.inputs[0].block];
     if (step.kind == Step::Kind::kStartAllReduce) {
       const TensorDesc& flat = step.spec.inputs[0];
-      ticket = communicator->AllReduce(bound.inputs[0], flat.dtype, flat.elements(), stream);
-      sent_bytes += flat.span_bytes();
+      ticket = communicator_->AllReduce(bound.inputs[0], flat.dtype, flat.elements(), stream);
     } else {
-      communicator->Wait(ticket, stream);
+      communicator_->Wait(ticket, stream);
     }
   }
-  return sent_bytes;
 }
 
 }  // namespace lockstep

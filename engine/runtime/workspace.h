@@ -22,9 +22,11 @@ class Workspace {
   Executable& Add(const Graph& graph);
   void Reserve(const std::string& port, int64_t bytes);
 
+  // Throws kBadInput, with the figures, if the device has too little memory free.
   void Allocate();
 
-  // Both throw if the range is not within a port.
+  // These throw if the range is not within a port.
+  Buffer Find(std::string_view port, int64_t offset, int64_t bytes) const;
   void Write(std::string_view port, std::span<const std::byte> from, int64_t offset = 0);
   void Read(std::string_view port, std::span<std::byte> to, int64_t offset = 0);
 
@@ -45,7 +47,7 @@ class Workspace {
     std::unique_ptr<Allocation> allocation;
   };
 
-  Buffer Find(std::string_view port, int64_t offset, int64_t bytes) const;
+  void CheckRoom(int64_t arena_bytes) const;
 
   Device& device_;
   std::deque<Executable> executables_;

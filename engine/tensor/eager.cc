@@ -1,12 +1,15 @@
 #include "engine/tensor/eager.h"
 
+#include <numeric>
+
 #include "engine/tensor/context.h"
 #include "kernels/base/error.h"
+#include "kernels/layouts.h"
 
 namespace lockstep::eager {
 namespace {
 
-void Launch(Device& device, const KernelSpec& spec, const Tensors& inputs, const Tensors& outputs) {
+void Launch(Device& device, KernelSpec spec, const Tensors& inputs, const Tensors& outputs) {
   const auto buffers_of = [&](const Tensors& tensors) {
     std::vector<Buffer> buffers;
     for (const Tensor& tensor : tensors) {
@@ -14,12 +17,16 @@ void Launch(Device& device, const KernelSpec& spec, const Tensors& inputs, const
         throw BadInput("a tensor on another device is used on ", device.name());
       }
       buffers.push_back(Data(tensor).buffer());
+      spec.alignment = std::gcd(spec.alignment, buffers.back().offset);
     }
     return buffers;
   };
+  spec.alignment = kBufferAlignment;
+  const std::vector<Buffer> in = buffers_of(inputs);
+  const std::vector<Buffer> out = buffers_of(outputs);
   const std::unique_ptr<Kernel> kernel = device.Prepare(spec);
   const std::unique_ptr<Allocation> scratch = device.Allocate(kernel->scratch_bytes());
-  kernel->Enqueue(device.stream(), {buffers_of(inputs), buffers_of(outputs), scratch->buffer()});
+  kernel->Enqueue(device.stream(), {in, out, scratch->buffer()});
   device.stream().Synchronize();
 }
 
@@ -31,6 +38,16 @@ Tensor MakeView(const OpCall& call, const Tensor& input, int output) {
                            data.offset + view->offset});
 }
 
+// The tensor as a kernel wants it.
+Tensor Converted(const Tensor& tensor, const TensorDesc& desc) {
+  const TensorDesc own = Data(tensor).desc();
+  if (own.dtype == desc.dtype && own.SameLayout(desc)) return tensor;
+  Device& device = Data(tensor).storage->device;
+  Tensor copy = Allocate(device, desc);
+  Launch(device, Conversion(own, desc), {tensor}, {copy});
+  return copy;
+}
+
 Tensors RunKernel(const OpCall& call, Tensors inputs) {
   Device& device = DeviceScope::Current();
   KernelSpec spec = {call.op.kernel(call)};
@@ -39,14 +56,14 @@ Tensors RunKernel(const OpCall& call, Tensors inputs) {
     spec.outputs.push_back(TensorDesc::RowMajor(dtype, shape));
   }
   device.ChooseLayouts(spec);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!spec.inputs[i].SameLayout(Data(inputs[i]).desc())) {
-      inputs[i] = Relaid(inputs[i], spec.inputs[i].strides);
-    }
-  }
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = Converted(inputs[i], spec.inputs[i]);
   Tensors outputs;
   for (const TensorDesc& desc : spec.outputs) outputs.push_back(Allocate(device, desc));
   Launch(device, spec, inputs, outputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    spec.outputs[i].dtype = call.outputs[i].dtype;
+    outputs[i] = Converted(outputs[i], spec.outputs[i]);
+  }
   return outputs;
 }
 

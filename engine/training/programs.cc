@@ -7,6 +7,7 @@
 #include "engine/passes/add_optimizer.h"
 #include "engine/passes/bucket.h"
 #include "engine/passes/differentiate.h"
+#include "engine/passes/mix_precision.h"
 #include "engine/passes/partition.h"
 #include "engine/passes/ports.h"
 #include "engine/passes/simplify.h"
@@ -15,6 +16,10 @@
 
 namespace lockstep {
 namespace {
+
+Graph InPrecisionOf(const Recipe& recipe, Graph graph) {
+  return recipe.bf16 ? MixPrecision(graph) : std::move(graph);
+}
 
 Graph Distribute(const Graph& graph, int replicas) {
   return BucketCollectives(Partition(graph, replicas));
@@ -126,7 +131,8 @@ proto::Program TrainingProgram(const ForwardTracer& forward, int64_t batch,
                                const std::vector<std::string>& parameters, const Recipe& recipe,
                                int replicas) {
   const auto sums_of = [&](int64_t samples) {
-    return ExtractSums(Simplify(Differentiate(Simplify(forward(samples)), parameters)));
+    return ExtractSums(
+        InPrecisionOf(recipe, Simplify(Differentiate(Simplify(forward(samples)), parameters))));
   };
   const int64_t samples = std::min(batch, recipe.micro_batch.value_or(batch));
   SumsGraph sums = sums_of(samples);
@@ -143,8 +149,9 @@ proto::Program TrainingProgram(const ForwardTracer& forward, int64_t batch,
       .Build(batch, micro_batches);
 }
 
-proto::Program EvaluationProgram(const ForwardTracer& forward, int64_t batch, int replicas) {
-  return ShardedProgram(Simplify(forward(batch)), batch, replicas);
+proto::Program EvaluationProgram(const ForwardTracer& forward, int64_t batch, const Recipe& recipe,
+                                 int replicas) {
+  return ShardedProgram(InPrecisionOf(recipe, Simplify(forward(batch))), batch, replicas);
 }
 
 }  // namespace lockstep

@@ -25,6 +25,7 @@ proto::Program TrainingProgram(const ForwardTracer& forward, int64_t batch,
                                int replicas);
 
 // The outputs of `forward`, summed over a global batch.
-proto::Program EvaluationProgram(const ForwardTracer& forward, int64_t batch, int replicas);
+proto::Program EvaluationProgram(const ForwardTracer& forward, int64_t batch, const Recipe& recipe,
+                                 int replicas);
 
 }  // namespace lockstep

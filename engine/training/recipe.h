@@ -18,6 +18,7 @@ inline constexpr int64_t kIgnoredTarget = -100;
 struct Recipe {
   uint64_t seed = 0;
   Loss loss = Loss::kCrossEntropy;
+  bool bf16 = false;  // Mixed precision, as MixPrecision has it.
   OptimizerConfig optimizer;
   std::optional<int64_t> micro_batch;
   std::optional<double> clip_norm;

@@ -1,5 +1,8 @@
 #include "engine/training/replica.h"
 
+#include <array>
+#include <cstddef>
+#include <cstring>
 #include <map>
 
 #include "engine/graph/wire.h"
@@ -66,12 +69,45 @@ class Replica::Impl {
     for (const char* scalar : {port::kStep, port::kLearningRate, port::kLaterMicroBatches}) {
       workspace_.Reserve(scalar, sizeof(float));
     }
+    workspace_.Reserve(port::kApplied, sizeof(bool));
     for (const proto::Program& program : plan.train()) Load(Phase::kTrain, program);
     for (const proto::Program& program : plan.evaluate()) Load(Phase::kEvaluate, program);
     Executable& initialize = workspace_.Add(FromProto(plan.initialize()));
     workspace_.Allocate();
     workspace_.Set(port::kKey, RandomKey{seed_, 0, 0});
+    workspace_.Set(port::kApplied, true);
     initialize.Run(nullptr);
+    for (auto& mirror : results_) mirror = device.Mirror(sizeof(StepResult));
+  }
+
+  void StartStep(int64_t step, double learning_rate, const Batch& batch) {
+    if (started_ - finished_ == results_.size()) throw Failure("too many steps are open");
+    workspace_.Set(port::kStep, static_cast<float>(step));
+    workspace_.Set(port::kLearningRate, static_cast<float>(learning_rate));
+    Run(Phase::kTrain, step, batch);
+    HostMirror& result = *results_[started_++ % results_.size()];
+    const auto fetch = [&](const char* port, size_t offset, int64_t bytes) {
+      result.Fetch(workspace_.Find(port, 0, bytes), result.bytes().subspan(offset, bytes));
+    };
+    fetch(port::kMeanLoss, offsetof(StepResult, loss), sizeof(float));
+    fetch(port::kGradientNorm, offsetof(StepResult, grad_norm), sizeof(float));
+    fetch(port::kApplied, offsetof(StepResult, applied), sizeof(bool));
+  }
+
+  StepResult FinishStep() {
+    if (started_ == finished_) throw Failure("no step is open");
+    HostMirror& mirror = *results_[finished_++ % results_.size()];
+    Supervise([&] { mirror.Await(); });
+    StepResult result;
+    std::memcpy(&result, mirror.bytes().data(), sizeof(result));
+    if (!result.applied && started_ == finished_) workspace_.Set(port::kApplied, true);
+    return result;
+  }
+
+  // Every call that may block on the device goes through this.
+  void Supervise(const std::function<void()>& block) {
+    if (communicator_ == nullptr) return block();
+    communicator_->Supervise(block);
   }
 
   const LoadedProgram& Find(Phase phase, int64_t batch) const {
@@ -125,6 +161,9 @@ class Replica::Impl {
   Workspace workspace_;
   std::map<std::pair<Phase, int64_t>, LoadedProgram> programs_;
   int64_t sent_bytes_ = 0;
+  std::array<std::unique_ptr<HostMirror>, 2> results_;  // Of the steps that are open.
+  size_t started_ = 0;
+  size_t finished_ = 0;
 };
 
 Replica::Replica(const proto::Plan& plan, Device& device, Communicator* communicator)
@@ -136,20 +175,28 @@ SampleRange Replica::Share(Phase phase, int64_t batch) const {
   return impl_->Find(phase, batch).share;
 }
 
+void Replica::StartStep(int64_t step, double learning_rate, const Batch& batch) {
+  // Writing blocks if the device is far behind.
+  const auto start = [&] { impl_->StartStep(step, learning_rate, batch); };
+  impl_->Supervise(std::cref(start));
+}
+
+StepResult Replica::FinishStep() { return impl_->FinishStep(); }
+
 StepResult Replica::Step(int64_t step, double learning_rate, const Batch& batch) {
-  Workspace& workspace = impl_->workspace();
-  workspace.Set(port::kStep, static_cast<float>(step));
-  workspace.Set(port::kLearningRate, static_cast<float>(learning_rate));
-  impl_->Run(Phase::kTrain, step, batch);
-  return {workspace.Get<float>(port::kMeanLoss), workspace.Get<float>(port::kGradientNorm),
-          workspace.Get<bool>(port::kApplied)};
+  StartStep(step, learning_rate, batch);
+  return FinishStep();
 }
 
 EvalSums Replica::Evaluate(const Batch& batch) {
   Workspace& workspace = impl_->workspace();
-  impl_->Run(Phase::kEvaluate, 0, batch);
-  return {workspace.Get<float>(port::kLoss), workspace.Get<float>(port::kCorrect),
-          workspace.Get<float>(port::kTargets)};
+  EvalSums sums;
+  impl_->Supervise([&] {
+    impl_->Run(Phase::kEvaluate, 0, batch);
+    sums = {workspace.Get<float>(port::kLoss), workspace.Get<float>(port::kCorrect),
+            workspace.Get<float>(port::kTargets)};
+  });
+  return sums;
 }
 
 void Replica::ReadState(const std::string& name, int64_t offset, std::span<std::byte> to) {

@@ -43,7 +43,12 @@ class Replica {
   // Any thread may call it.
   SampleRange Share(Phase phase, int64_t batch) const;
 
-  // Steps count from 1. Every replica makes the same calls of these two, in the same order.
+  // Steps count from 1. Every replica starts steps and evaluates in the same order. A device that
+  // runs behind the host stays busy if the next step starts before the last one's result is taken.
+  // At most two may be open. After one that is not applied, no other that is open is either.
+  void StartStep(int64_t step, double learning_rate, const Batch& batch);
+  StepResult FinishStep();  // The oldest that is open.
+  // Both at once.
   StepResult Step(int64_t step, double learning_rate, const Batch& batch);
   EvalSums Evaluate(const Batch& batch);
 

@@ -156,7 +156,8 @@ proto::Plan TracedModel::Compile(const Recipe& recipe, const Workload& workload)
         TrainingProgram(tracer(Phase::kTrain), batch, trained, recipe, workload.replicas);
   }
   for (int64_t batch : workload.eval_batches) {
-    *plan.add_evaluate() = EvaluationProgram(tracer(Phase::kEvaluate), batch, workload.replicas);
+    *plan.add_evaluate() =
+        EvaluationProgram(tracer(Phase::kEvaluate), batch, recipe, workload.replicas);
   }
   return plan;
 }

@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "kernels/base/bfloat16.h"
+
 namespace lockstep {
 namespace {
 
@@ -12,8 +14,8 @@ struct DTypeFacts {
   int64_t size;
 };
 
-constexpr std::array<DTypeFacts, 6> kFacts = {
-    {{"bool", 1}, {"u8", 1}, {"i32", 4}, {"i64", 8}, {"f32", 4}, {"f64", 8}}};
+constexpr std::array<DTypeFacts, 7> kFacts = {
+    {{"bool", 1}, {"u8", 1}, {"i32", 4}, {"i64", 8}, {"bf16", 2}, {"f32", 4}, {"f64", 8}}};
 
 template <typename Visitor>
 auto WithElementType(DType dtype, Visitor visit) {
@@ -25,6 +27,8 @@ auto WithElementType(DType dtype, Visitor visit) {
       return visit(int32_t{});
     case DType::kI64:
       return visit(int64_t{});
+    case DType::kBf16:
+      return visit(BFloat16{});
     case DType::kF32:
       return visit(float{});
     case DType::kF64:
@@ -72,6 +76,8 @@ double RoundTo(DType dtype, double value) {
       return Saturate(value, INT32_MIN, INT32_MAX);
     case DType::kI64:
       return Saturate(value, -0x1p63, std::nextafter(0x1p63, 0.0));
+    case DType::kBf16:
+      return BFloat16(static_cast<float>(value));
     case DType::kF32:
       return static_cast<float>(value);
     case DType::kF64:

@@ -7,12 +7,12 @@
 namespace lockstep {
 
 // Ordered so that arithmetic on two types gives the later one. A bool is one byte, 0 or 1.
-enum class DType : uint8_t { kBool, kU8, kI32, kI64, kF32, kF64 };
+enum class DType : uint8_t { kBool, kU8, kI32, kI64, kBf16, kF32, kF64 };
 
 int64_t SizeOf(DType dtype);
-constexpr bool IsFloat(DType dtype) { return dtype >= DType::kF32; }
+constexpr bool IsFloat(DType dtype) { return dtype >= DType::kBf16; }
 
-// "bool", "u8", "i32", "i64", "f32" or "f64".
+// "bool", "u8", "i32", "i64", "bf16", "f32" or "f64".
 std::string_view NameOf(DType dtype);
 std::optional<DType> ParseDType(std::string_view name);
 
@@ -20,7 +20,8 @@ std::optional<DType> ParseDType(std::string_view name);
 double LoadElement(DType dtype, const void* data, int64_t index);
 // Converts as RoundTo does.
 void StoreElement(DType dtype, void* data, int64_t index, double value);
-// The value after a cast to `dtype`. Integers truncate and saturate, and NaN becomes 0.
+// The value after a cast to `dtype`. Integers truncate and saturate, and NaN becomes 0. A bf16 is
+// rounded from the nearest f32.
 double RoundTo(DType dtype, double value);
 
 }  // namespace lockstep

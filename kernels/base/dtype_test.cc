@@ -8,8 +8,8 @@
 namespace lockstep {
 namespace {
 
-constexpr std::array kEveryType = {DType::kBool, DType::kU8,  DType::kI32,
-                                   DType::kI64,  DType::kF32, DType::kF64};
+constexpr std::array kEveryType = {DType::kBool, DType::kU8,  DType::kI32, DType::kI64,
+                                   DType::kBf16, DType::kF32, DType::kF64};
 
 TEST(DType, NamesReadBack) {
   for (const DType dtype : kEveryType) EXPECT_EQ(ParseDType(NameOf(dtype)), dtype);
@@ -22,6 +22,14 @@ TEST(DType, IntegersTruncateAndSaturate) {
   EXPECT_EQ(RoundTo(DType::kU8, -1), 0);
   EXPECT_EQ(RoundTo(DType::kI64, NAN), 0);
   EXPECT_EQ(RoundTo(DType::kBool, 0.25), 1);
+}
+
+TEST(DType, Bf16RoundsToNearestAndTiesToEven) {
+  EXPECT_EQ(RoundTo(DType::kBf16, 257), 256);
+  EXPECT_EQ(RoundTo(DType::kBf16, 259), 260);
+  EXPECT_EQ(RoundTo(DType::kBf16, -257.25), -258);
+  EXPECT_EQ(RoundTo(DType::kBf16, 3.4e38), HUGE_VAL);
+  EXPECT_TRUE(std::isnan(RoundTo(DType::kBf16, NAN)));
 }
 
 TEST(DType, AStoredElementLoadsAsItsRoundedValueAndTouchesNoOther) {

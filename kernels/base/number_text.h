@@ -3,6 +3,7 @@
 #include <array>
 #include <charconv>
 #include <concepts>
+#include <cstdint>
 #include <string>
 
 namespace lockstep {
@@ -12,6 +13,20 @@ template <std::floating_point T>
 std::string ExactText(T value) {
   std::array<char, 32> text{};
   return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+}
+
+// To three digits or so, as in "1.5 GiB".
+inline std::string BytesText(int64_t bytes) {
+  constexpr std::array kUnits = {" B", " KiB", " MiB", " GiB", " TiB"};
+  auto value = static_cast<double>(bytes);
+  size_t unit = 0;
+  for (; value >= 1024 && unit + 1 < kUnits.size(); ++unit) value /= 1024;
+  std::array<char, 32> text{};
+  const int decimals = unit == 0 || value >= 100 ? 0 : 1;
+  char* end = std::to_chars(text.data(), text.data() + text.size(), value, std::chars_format::fixed,
+                            decimals)
+                  .ptr;
+  return std::string(text.data(), end) + kUnits[unit];
 }
 
 }  // namespace lockstep

@@ -1,20 +1,29 @@
 #include "kernels/cpu/cpu_device.h"
 
 #include "kernels/base/error.h"
+#include "kernels/base/os/cpus.h"
+#include "kernels/cpu/onednn/bf16.h"
 #include "kernels/cpu/onednn/kernels.h"
 #include "kernels/cpu/simd/kernels.h"
+#include "kernels/cpu/simd/routines.h"
 #include "kernels/host_device.h"
+#include "kernels/layouts.h"
 
 namespace lockstep {
 namespace {
 
 class CpuDevice final : public HostDevice {
  public:
-  explicit CpuDevice(int threads) : threads_(threads) {}
+  CpuDevice(int threads, bool bf16_products) : threads_(threads), bf16_products_(bf16_products) {}
 
   std::string name() const override { return "cpu"; }
 
   void ChooseLayouts(KernelSpec& spec) const override {
+    if (bf16_products_ && cpu::SuitsBf16Products(spec)) {
+      cpu::WidenAllButFactors(spec);
+    } else if (kernel::MixesFloats(spec.op)) {
+      WidenAll(spec);
+    }
     std::visit([&](const auto& op) { cpu::ChooseLayouts(op, spec); }, spec.op);
   }
 
@@ -24,13 +33,27 @@ class CpuDevice final : public HostDevice {
 
  private:
   int threads_;
+  bool bf16_products_;
 };
 
 }  // namespace
 
+DeviceInventory InspectCpu() {
+  const bool native = cpu::ProcessorBf16Support() == cpu::Bf16Support::kNative;
+  return {.devices = {{"cpu", absl::StrCat(UsableCpus(), " usable, ", cpu::BestRoutines().target,
+                                           native ? ", with" : ", without", " bf16 products")}},
+          .software = {{"oneDNN", cpu::OneDnnVersion()}}};
+}
+
 std::unique_ptr<Device> MakeCpuDevice(int threads) {
   if (threads < 1) throw BadInput("the cpu device needs at least 1 thread, not ", threads);
-  return std::make_unique<CpuDevice>(threads);
+  return std::make_unique<CpuDevice>(threads,
+                                     cpu::ProcessorBf16Support() == cpu::Bf16Support::kNative);
+}
+
+std::unique_ptr<Device> MakeCpuDeviceWithBf16Products(int threads) {
+  if (cpu::ProcessorBf16Support() == cpu::Bf16Support::kNone) return nullptr;
+  return std::make_unique<CpuDevice>(threads, /*bf16_products=*/true);
 }
 
 }  // namespace lockstep

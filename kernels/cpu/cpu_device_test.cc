@@ -29,11 +29,20 @@ TEST_P(CpuKernel, MatchesTheReference) {
   const KernelCases& cases = CaseTable()[GetParam()];
   int faults = 0;
   for (int seed = 0; seed < cases.count && faults < 5; ++seed) {
-    Dice dice(seed);
-    const std::string fault = FaultOnOneToThreeThreads(cases.generate(dice));
+    const std::string fault = FaultOnOneToThreeThreads(CaseOf(cases, seed));
     if (fault.empty()) continue;
     ADD_FAILURE() << "seed " << seed << ", " << fault;
     ++faults;
+  }
+}
+
+TEST_P(CpuKernel, MatchesTheReferenceInBf16) {
+  const KernelCases& cases = CaseTable()[GetParam()];
+  const std::array owners = {MakeCpuDevice(2), MakeCpuDeviceWithBf16Products(2)};
+  std::vector devices = {owners[0].get()};
+  if (owners[1]) devices.push_back(owners[1].get());
+  for (int seed = 0; seed < cases.count / 2; ++seed) {
+    ASSERT_EQ(FindFault(devices, CaseOf(cases, seed, DType::kBf16)), "") << "seed " << seed;
   }
 }
 

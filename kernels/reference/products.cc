@@ -24,7 +24,7 @@ std::vector<double> Scores(const kernel::Attention& op, const View& q, const Vie
 
 }  // namespace
 
-void Run(const kernel::Matmul& /*op*/, const Views& in, const Views& out) {
+void Run(const kernel::Matmul& op, const Views& in, const Views& out) {
   const View& a = in[0];
   const View& b = in[1];
   const size_t last = a.shape().size() - 1;
@@ -36,7 +36,8 @@ void Run(const kernel::Matmul& /*op*/, const Views& in, const Views& out) {
       mk[last] = kn[last - 1] = k;
       sum += a[mk] * b[kn];
     }
-    out[0][mn] = sum;
+    if (out.size() > 1) out[1][mn] = sum;
+    out[0][mn] = op.activation ? Evaluate(*op.activation, sum, 0, 0) : sum;
   });
 }
 

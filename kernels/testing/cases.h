@@ -28,6 +28,7 @@ struct Case {
   kernel::Any op;
   std::vector<HostTensor> inputs;
   std::vector<Output> outputs;
+  bool aligned = false;  // Whether the kernel is promised operands at kBufferAlignment.
 };
 
 struct KernelCases {
@@ -38,5 +39,11 @@ struct KernelCases {
 
 // One row for each kernel, in the order of kernel::Any.
 std::span<const KernelCases> CaseTable();
+
+// A row's case, whose f32 operands are some or all stored as bf16 if that is `floats`.
+Case CaseOf(const KernelCases& row, int seed, DType floats = DType::kF32);
+
+// A Matmul with an activation, for the devices that fuse one.
+Case ActivatedMatmulCase(int seed);
 
 }  // namespace lockstep::kernel_testing

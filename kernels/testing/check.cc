@@ -9,10 +9,7 @@
 namespace lockstep::kernel_testing {
 namespace {
 
-template <typename... Ops>
-bool IsAnyOf(const kernel::Any& op) {
-  return (std::holds_alternative<Ops>(op) || ...);
-}
+using kernel::IsAnyOf;
 
 // Device memory between two runs of poison.
 class GuardedBuffer {
@@ -52,6 +49,16 @@ void CheckLayouts(const KernelSpec& asked, const KernelSpec& chosen) {
   if (IsAnyOf<kernel::Elementwise, kernel::Copy>(asked.op) && chosen.inputs != asked.inputs) {
     throw Failure("changed the layout of an input that may have any");
   }
+  const auto check_types = [&](const auto& before, const auto& after) {
+    for (size_t i = 0; i < before.size(); ++i) {
+      const bool widens = before[i].dtype == DType::kBf16 && after[i].dtype == DType::kF32;
+      if (before[i].dtype != after[i].dtype && !(widens && kernel::MixesFloats(asked.op))) {
+        throw Failure("chose a type that an operand may not have");
+      }
+    }
+  };
+  check_types(asked.inputs, chosen.inputs);
+  check_types(asked.outputs, chosen.outputs);
   const bool row_major =
       IsAnyOf<kernel::Matmul, kernel::ConvWeightGrad, kernel::ScatterAdd>(asked.op);
   for (const TensorDesc& output : chosen.outputs) {
@@ -60,6 +67,8 @@ void CheckLayouts(const KernelSpec& asked, const KernelSpec& chosen) {
     }
   }
 }
+
+}  // namespace
 
 KernelSpec ChooseSpec(const Device& device, const Case& test) {
   KernelSpec asked = {test.op};
@@ -71,12 +80,16 @@ KernelSpec ChooseSpec(const Device& device, const Case& test) {
   device.ChooseLayouts(spec);
   CheckLayouts(asked, spec);
   for (size_t i = 0; i < test.outputs.size(); ++i) {
-    if (test.outputs[i].keep_layout) spec.outputs[i] = test.outputs[i].desc;
+    if (test.outputs[i].keep_layout) spec.outputs[i].strides = test.outputs[i].desc.strides;
   }
+  if (test.aligned) spec.alignment = kBufferAlignment;
   return spec;
 }
 
-// Runs the kernel with every operand `shift` elements past an aligned address.
+namespace {
+
+// Runs the kernel with every operand `shift` elements, or steps of its alignment, past an aligned
+// address.
 std::vector<HostTensor> RunGuarded(Device& device, Kernel& kernel, const KernelSpec& spec,
                                    const Case& test, const std::vector<HostTensor>& inputs,
                                    int64_t shift) {
@@ -84,7 +97,8 @@ std::vector<HostTensor> RunGuarded(Device& device, Kernel& kernel, const KernelS
   std::vector<Buffer> in;
   std::vector<Buffer> out;
   const auto place = [&](const HostTensor& tensor) {
-    return memory.emplace_back(device, tensor.bytes, shift * SizeOf(tensor.desc.dtype)).buffer();
+    const int64_t step = std::max(SizeOf(tensor.desc.dtype), spec.alignment);
+    return memory.emplace_back(device, tensor.bytes, shift * step).buffer();
   };
   in.reserve(inputs.size());
   for (const HostTensor& input : inputs) in.push_back(place(input));
@@ -92,7 +106,8 @@ std::vector<HostTensor> RunGuarded(Device& device, Kernel& kernel, const KernelS
   std::vector<size_t> homes;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::optional<size_t> twin = test.outputs[i].overwrites;
-    const bool in_place = twin && spec.inputs[*twin].SameLayout(spec.outputs[i]);
+    const bool in_place = twin && spec.inputs[*twin].dtype == spec.outputs[i].dtype &&
+                          spec.inputs[*twin].SameLayout(spec.outputs[i]);
     homes.push_back(in_place ? *twin : memory.size());
     out.push_back(in_place ? in[*twin] : place(outputs[i]));
   }
@@ -116,11 +131,15 @@ std::vector<HostTensor> RunGuarded(Device& device, Kernel& kernel, const KernelS
   return outputs;
 }
 
-bool IsClose(double actual, double expected, const Tolerance& tolerance) {
+bool IsClose(double actual, double expected, const Output& output) {
+  const Tolerance& tolerance = output.tolerance;
   if (std::isnan(expected)) return std::isnan(actual);
   if (std::isinf(expected)) return actual == expected;
+  // Two values that are close may still round to neighbours.
+  const bool may_straddle = output.desc.dtype == DType::kBf16 && tolerance.relative > 0;
   return std::abs(actual - expected) <=
-         tolerance.relative * (std::abs(expected) + tolerance.magnitude);
+         tolerance.relative * (std::abs(expected) + tolerance.magnitude) +
+             (may_straddle ? 0x1p-7 * std::abs(expected) : 0);
 }
 
 void CompareOutput(const Case& test, size_t number, const HostTensor& actual,
@@ -129,7 +148,7 @@ void CompareOutput(const Case& test, size_t number, const HostTensor& actual,
   const reference::View actual_view = actual.view();
   const reference::View expected_view = expected.view();
   reference::ForEachIndex(expected.desc.shape, [&](const reference::Index& i) {
-    if (IsClose(actual_view[i], expected_view[i], test.outputs[number].tolerance)) return;
+    if (IsClose(actual_view[i], expected_view[i], test.outputs[number])) return;
     throw Failure("output ", number, " at ", ToString(i), " is ", ExactText<double>(actual_view[i]),
                   ", not ", ExactText<double>(expected_view[i]));
   });
@@ -148,7 +167,8 @@ void CheckKernel(Device& device, const KernelSpec& spec, const Case& test,
   const std::vector<HostTensor> first = RunGuarded(device, *kernel, spec, test, inputs, 0);
   const std::vector<HostTensor> second = RunGuarded(device, *kernel, spec, test, inputs, 3);
   for (size_t i = 0; i < expected.size(); ++i) {
-    CompareOutput(test, i, first[i], expected[i]);
+    const bool widened = first[i].desc.dtype != expected[i].desc.dtype;
+    CompareOutput(test, i, widened ? first[i].As(expected[i].desc) : first[i], expected[i]);
     if (first[i].bytes != second[i].bytes) throw Failure("output ", i, " differs when run again");
   }
 }

@@ -22,7 +22,8 @@ double Dice::Uniform(double lowest, double highest) {
 }
 
 DType Dice::AnyType() {
-  return Among({DType::kBool, DType::kU8, DType::kI32, DType::kI64, DType::kF32, DType::kF64});
+  return Among(
+      {DType::kBool, DType::kU8, DType::kI32, DType::kI64, DType::kBf16, DType::kF32, DType::kF64});
 }
 
 int64_t Dice::Size(int64_t most) {

@@ -26,7 +26,11 @@ reference::View HostTensor::view() const { return {desc, const_cast<std::byte*>(
 
 HostTensor HostTensor::As(const TensorDesc& layout) const {
   HostTensor copy(layout);
-  reference::Run(kernel::Copy{}, {view()}, {copy.view()});
+  if (layout.dtype == desc.dtype) {
+    reference::Run(kernel::Copy{}, {view()}, {copy.view()});
+  } else {
+    reference::Run(kernel::Elementwise{Expr::Identity(desc.dtype)}, {view()}, {copy.view()});
+  }
   return copy;
 }
 

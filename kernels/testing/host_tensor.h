@@ -18,7 +18,7 @@ struct HostTensor {
   HostTensor(const TensorDesc& layout, const std::function<double()>& next_value);
 
   reference::View view() const;
-  // The same elements in another layout.
+  // The same elements in another layout or float type.
   HostTensor As(const TensorDesc& layout) const;
 
   TensorDesc desc;

@@ -39,8 +39,9 @@ Coordinator::Coordinator(CoordinatorOptions options, Clock clock, Outbox& outbox
   status_.steps = options_.steps;
   status_.coordinator = options_.address;
   for (int rank = 0; rank < options_.workers; ++rank) {
-    status_.workers.push_back(
-        {.rank = rank, .device = options_.device, .threads = options_.threads});
+    std::string device = options_.device;
+    if (options_.gpus > 0) absl::StrAppend(&device, ":", rank % options_.gpus);
+    status_.workers.push_back({.rank = rank, .device = device, .threads = options_.threads});
   }
 }
 
@@ -95,6 +96,7 @@ void Coordinator::StartGeneration() {
     prepare.set_workers(options_.workers);
     prepare.set_threads(options_.threads);
     prepare.set_device(options_.device);
+    prepare.set_device_index(options_.gpus > 0 ? rank % options_.gpus : 0);
     prepare.set_transport(options_.transport);
     prepare.set_heartbeat_milliseconds(HeartbeatInterval(rank, options_.failure_timeout) /
                                        std::chrono::milliseconds(1));

@@ -23,6 +23,7 @@ struct CoordinatorOptions {
   int workers = 1;
   int threads = 1;
   std::string device;
+  int gpus = 0;  // Workers take them in turn. With none, the device has no number.
   std::string transport;
   Duration failure_timeout = std::chrono::seconds(10);
   Duration join_timeout = std::chrono::minutes(1);

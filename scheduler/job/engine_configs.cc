@@ -185,6 +185,7 @@ Recipe RecipeOf(const proto::Job& job, const std::vector<std::string>& parameter
   Recipe recipe{
       .seed = static_cast<uint64_t>(job.seed()),
       .loss = LossOf(job),
+      .bf16 = job.train().precision() == "bf16",
       .optimizer = OptimizerFrom(job.optimizer()),
       .frozen = MatchParameters(job.model().freeze(), "model.freeze", parameters, origins),
       .no_decay =

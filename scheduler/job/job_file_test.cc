@@ -48,6 +48,8 @@ train:
   steps: 1000
   epochs: null
   loss: cross_entropy
+  precision: f32
+  tf32: false
   clip_norm: null
   eval_every: null
   eval_samples: null
@@ -172,14 +174,15 @@ TEST(JobFile, EachMistakeIsRefusedWithItsCause) {
       {"train.bacth=1", "Did you mean \"batch\"?"},
       {"train.lr=1", "Did you mean the job's \"optimizer.lr\"?"},
       {"batch_size=1", "Did you mean the job's \"train.batch\"?"},
-      {"train.precision=bf16", "unknown key \"train.precision\". The keys here are batch,"},
+      {"train.reproducible=true", "unknown key \"train.reproducible\". The keys here are batch,"},
+      {"train.precision=fp16", "must be one of f32, bf16, not \"fp16\""},
       {"checkpoint=null", "unknown key \"checkpoint\""},
       {"model.resnet={}", "unknown key \"model.resnet\""},
       {"optimizer.momentum=0.9", "It is a key of type sgd, and the type here is adamw"},
       {"data.length=8", "It is a key of format text, and the format here is idx"},
       {"optimizer.type=adam", "Did you mean \"adamw\"? The choices are adamw, sgd"},
       {"optimizer=sgd", "must be a map, such as {type: adamw}, not \"sgd\""},
-      {"cluster.device=cuda", "must be one of auto, cpu, not \"cuda\""},
+      {"cluster.device=tpu", "must be one of auto, cpu, cuda, not \"tpu\""},
       {"cluster.workers=0", "must be auto or a whole number from 1 to 1024, not \"0\""},
       {"cluster.failure_timeout=soon", "must be a duration from 100ms to 24h"},
       {"train.batch=1.5", "must be a whole number"},

@@ -1,10 +1,13 @@
 #include "scheduler/launch/launch.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "comm/transports.h"
 #include "kernels/base/os/cpus.h"
 #include "kernels/base/os/terminal.h"
+#include "kernels/devices.h"
+#include "scheduler/launch/hardware.h"
 #include "scheduler/launch/run_directory.h"
 #include "scheduler/launch/supervisor.h"
 #include "scheduler/planner/plan_job.h"
@@ -13,24 +16,30 @@
 namespace lockstep {
 namespace {
 
-LocalLayout LayoutOf(const proto::Job& job) {
-  std::optional<int> workers;
+LocalLayout LayoutOf(const proto::Job& job, const Hardware& hardware) {
   std::optional<int> threads;
-  if (job.parallel().has_data()) workers = job.parallel().data();
-  if (job.cluster().has_workers()) workers = job.cluster().workers();
   if (job.cluster().has_threads()) threads = job.cluster().threads();
-  return ChooseLocalLayout(workers, threads, UsableCpus(), AllowedCpusByNode());
+  return ChooseLocalLayout(hardware.workers, threads, UsableCpus(), AllowedCpusByNode());
 }
 
-CoordinatorOptions ClusterOptionsOf(const LoadedJob& loaded, const LocalLayout& layout) {
+std::string Describe(const LocalLayout& layout, const Hardware& hardware) {
+  if (hardware.gpus == 0) return ToString(layout);
+  if (layout.workers == 1) return absl::StrCat("1 worker on a GPU (", hardware.description, ")");
+  const int used = std::min(layout.workers, hardware.gpus);
+  return absl::StrCat(layout.workers, " workers over ", hardware.transport, ", on ", used,
+                      used == 1 ? " GPU (" : " GPUs (", hardware.description, ")");
+}
+
+CoordinatorOptions ClusterOptionsOf(const LoadedJob& loaded, const LocalLayout& layout,
+                                    const Hardware& hardware) {
   const proto::Cluster& cluster = loaded.job.cluster();
-  CoordinatorOptions options = {
-      .workers = layout.workers,
-      .threads = layout.threads,
-      .device = cluster.device() == "auto" ? "cpu" : cluster.device(),
-      .transport = cluster.backend() == "auto" ? "gloo" : cluster.backend(),
-      .failure_timeout =
-          std::chrono::round<Duration>(std::chrono::duration<double>(cluster.failure_timeout()))};
+  CoordinatorOptions options = {.workers = layout.workers,
+                                .threads = layout.threads,
+                                .device = hardware.device,
+                                .gpus = hardware.gpus,
+                                .transport = hardware.transport,
+                                .failure_timeout = std::chrono::round<Duration>(
+                                    std::chrono::duration<double>(cluster.failure_timeout()))};
   try {
     if (layout.workers > 1) CheckTransport(options.transport);
   } catch (const Error& error) {
@@ -52,8 +61,9 @@ int64_t CountParameters(const std::vector<ModelTensor>& tensors) {
 Outcome Launch(const LaunchRequest& request) {
   const Duration start = SteadyTime();
   const LoadedJob loaded = LoadJob(request.job_file, request.overrides);
-  const LocalLayout layout = LayoutOf(loaded.job);
-  CoordinatorOptions options = ClusterOptionsOf(loaded, layout);
+  const Hardware hardware = ChooseHardware(loaded, [] { return InspectDevices("cuda"); });
+  const LocalLayout layout = LayoutOf(loaded.job, hardware);
+  CoordinatorOptions options = ClusterOptionsOf(loaded, layout, hardware);
   PlannedJob planned = PlanJob(loaded, layout.workers);
   options.work = std::move(planned.work);
   options.steps = planned.steps;
@@ -72,8 +82,10 @@ Outcome Launch(const LaunchRequest& request) {
   LogToFile(paths.coordinator_log());
   if (claim.moved_to) reporter.Say("Moved the old run to " + *claim.moved_to);
   reporter.Say(absl::StrCat("Training ", loaded.job.name(), " (", CountParameters(planned.tensors),
-                            " parameters) to step ", planned.steps, ": ", ToString(layout)));
+                            " parameters) to step ", planned.steps, ": ",
+                            Describe(layout, hardware)));
   reporter.Say("Run directory: " + paths.folder);
+  if (hardware.warning) reporter.Warn(*hardware.warning);
   for (const std::string& warning : planned.warnings) reporter.Warn(warning);
 
   Outcome outcome = Supervisor(std::move(options), waiter, launcher, reporter)

@@ -1,6 +1,7 @@
 #include "scheduler/worker/trainer.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <future>
 #include <map>
@@ -39,18 +40,31 @@ Trainer::Trainer(const proto::Work& work, const proto::Command::Prepare& place, 
   if (work.has_vocabulary()) limits_.vocabulary = work.vocabulary();
   // Compressed data takes a while to inflate, and connecting is mostly waiting.
   std::future<void> data = std::async(std::launch::async, [&] { OpenData(work); });
-  device_ = OpenDevice(place.device(), {.threads = place.threads()});
+  device_ = OpenDevice(
+      place.device(),
+      {.threads = place.threads(), .index = place.device_index(), .tf32 = job_.train().tf32()});
   if (place.workers() > 1) {
     communicator_ = Connect(place.transport(),
                             {.rank = place.rank(),
                              .size = place.workers(),
                              .key_prefix = absl::StrCat("generation-", generation, "/data/")},
-                            store);
+                            store, device_.get());
   }
   const auto plan = ParseFromCoordinator<proto::Plan>(work.plan());
   replica_ = std::make_unique<Replica>(plan, *device_, communicator_.get());
   if (job_.model().has_weights()) LoadWeights(work, plan);
+  NoteDeviceMemory();
   data.get();
+}
+
+// Freeing a device's memory waits for its work, which may be a collective that no peer will join.
+Trainer::~Trainer() {
+  if (interrupted_ && communicator_) communicator_->Abort();
+}
+
+void Trainer::NoteDeviceMemory() {
+  if (const std::optional<DeviceMemory> memory = device_->memory())
+    uplink_.NoteDevicePeak(memory->peak_bytes);
 }
 
 void Trainer::OpenData(const proto::Work& work) {
@@ -95,28 +109,46 @@ std::optional<proto::StepMetrics> Trainer::Train(const std::stop_token& stop) {
   Time::time_point last_end = Time::now();
   Loader loader(train_data_.value(), timetable_.train(),
                 LoaderOptionsFor(Phase::kTrain, timetable_.steps()));
+  // A device that runs behind the host gets the next step before this one's metrics are read.
+  const int64_t lead = device_->is_host() ? 0 : 1;
+  int64_t started = 0;
+  std::array<int64_t, 2> samples = {};
   proto::StepMetrics metrics;
+  interrupted_ = true;
   for (int64_t step = 1; step <= timetable_.steps(); ++step) {
-    ThrowIfStopped(stop);
-    const Batch& batch = loader.Next();
+    const int64_t last_to_start =
+        timetable_.EvaluatesAfter(step) ? step : std::min(step + lead, timetable_.steps());
+    while (started < last_to_start) {
+      ThrowIfStopped(stop);
+      const Batch& batch = loader.Next();
+      samples[++started % samples.size()] = batch.global_size;
+      replica_->StartStep(started, schedule.At(started), batch);
+    }
+    const StepResult result = replica_->FinishStep();
     metrics.set_step(step);
     metrics.set_learning_rate(schedule.At(step));
-    metrics.set_samples(batch.global_size);
-    const StepResult result = replica_->Step(step, metrics.learning_rate(), batch);
+    metrics.set_samples(samples[step % samples.size()]);
     const Time::time_point end = Time::now();
     metrics.set_loss(result.loss);
     metrics.set_grad_norm(result.grad_norm);
     metrics.set_seconds(std::chrono::duration<double>(end - std::exchange(last_end, end)).count());
-    if (!result.applied) return metrics;
+    if (!result.applied) {
+      interrupted_ = started > step;
+      return metrics;
+    }
 
     if (sends_metrics_) uplink_.Note(metrics);
     uplink_.NoteProgress(step, replica_->sent_bytes());
-    if (step == 1) uplink_.Flush();
+    if (step == 1) {
+      NoteDeviceMemory();
+      uplink_.Flush();
+    }
     if (timetable_.EvaluatesAfter(step)) {
       Evaluate(step, stop);
       last_end = Time::now();
     }
   }
+  interrupted_ = false;
   return std::nullopt;
 }
 

@@ -23,6 +23,7 @@ class Trainer {
   // Connects to the peers, opens the data, and builds the state.
   Trainer(const proto::Work& work, const proto::Command::Prepare& place, int64_t generation,
           Store& store, Uplink& uplink);
+  ~Trainer();
 
   // Runs the steps and their evaluations. Returns the step that was not finite, if one ended the
   // run. A stop request aborts any collective, and throws kAborted.
@@ -34,10 +35,12 @@ class Trainer {
   void OpenData(const proto::Work& work);
   void LoadWeights(const proto::Work& work, const proto::Plan& plan);
   LoaderOptions LoaderOptionsFor(Phase phase, int64_t batches) const;
+  void NoteDeviceMemory();
   void Evaluate(int64_t step, const std::stop_token& stop);
 
   Uplink& uplink_;
   bool sends_metrics_;
+  bool interrupted_ = false;  // Whether Train has begun and not returned.
   proto::Job job_;
   Timetable timetable_;
   ValueLimits limits_;

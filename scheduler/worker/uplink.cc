@@ -33,6 +33,11 @@ void Uplink::NoteProgress(int64_t step, int64_t sent_bytes) {
   unsent_.sent_bytes = sent_bytes;
 }
 
+void Uplink::NoteDevicePeak(int64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  unsent_.device_peak = bytes;
+}
+
 void Uplink::Note(const proto::StepMetrics& metrics) {
   const std::scoped_lock lock(mutex_);
   *unsent_.metrics.emplace_back().mutable_step() = metrics;
@@ -67,8 +72,12 @@ void Uplink::Run() {
     wake_.wait_for(lock, interval_, [this] { return urgent_; });
     urgent_ = false;
     last = closing_;
-    const Unsent taken = {unsent_.generation, unsent_.step, unsent_.sent_bytes,
-                          std::exchange(unsent_.metrics, {}), std::exchange(unsent_.reports, {})};
+    const Unsent taken = {unsent_.generation,
+                          unsent_.step,
+                          unsent_.sent_bytes,
+                          unsent_.device_peak,
+                          std::exchange(unsent_.metrics, {}),
+                          std::exchange(unsent_.reports, {})};
     lock.unlock();
     // A failed write needs no answer here: the reader finds that the call has ended.
     if (taken.generation != 0) WriteHeartbeats(taken);
@@ -87,7 +96,7 @@ void Uplink::WriteHeartbeats(const Unsent& unsent) {
     proto::Report::Heartbeat& heartbeat = *report.mutable_heartbeat();
     heartbeat.set_step(unsent.step);
     heartbeat.set_sent_bytes(unsent.sent_bytes);
-    heartbeat.set_peak_bytes(PeakResidentBytes());
+    heartbeat.set_peak_bytes(unsent.device_peak ? *unsent.device_peak : PeakResidentBytes());
     for (const size_t end = std::min(next + kMetricsPerMessage, unsent.metrics.size()); next < end;
          ++next) {
       *heartbeat.add_metrics() = unsent.metrics[next];

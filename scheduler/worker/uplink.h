@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -26,6 +27,8 @@ class Uplink {
 
   // These ride on the next heartbeat. They wake no thread, so a step can afford them.
   void NoteProgress(int64_t step, int64_t sent_bytes);
+  // From then on it is reported in place of the resident peak.
+  void NoteDevicePeak(int64_t bytes);
   void Note(const proto::StepMetrics& metrics);
   void Note(const proto::EvalMetrics& metrics);
   // Brings the next heartbeat forward to now.
@@ -39,6 +42,7 @@ class Uplink {
     int64_t generation = 0;
     int64_t step = 0;
     int64_t sent_bytes = 0;
+    std::optional<int64_t> device_peak;
     std::vector<proto::Metrics> metrics;
     std::vector<proto::Report> reports;
   };

@@ -4,6 +4,7 @@
 
 #include "gmock/gmock.h"
 #include "kernels/base/file/atomic_file.h"
+#include "kernels/base/file/disk_cache.h"
 #include "kernels/base/file/glob.h"
 #include "kernels/base/file/mapped_file.h"
 #include "kernels/base/file/test_folder.h"
@@ -69,6 +70,30 @@ TEST(ExpandGlob, ANameThatExistsIsNotAPattern) {
   const std::string path = WriteTestFile("run[1]/a.txt", "");
   WriteTestFile("run1/b.txt", "");
   EXPECT_THAT(ExpandGlob(TestPath("run[1]/*.txt")), ElementsAre(path));
+}
+
+TEST(DiskCache, MakesAResultOnceAndAgainIfItsFileIsDamaged) {
+  setenv("LOCKSTEP_CACHE", TestPath("").c_str(), 1);
+  int made = 0;
+  const auto find = [&](const std::string& key) {
+    return DiskCache("things").FindOrMake(key, [&] { return key + std::to_string(++made); });
+  };
+  EXPECT_EQ(find("a"), "a1");
+  EXPECT_EQ(find("b"), "b2");
+  EXPECT_EQ(find("a"), "a1");
+  const std::string file = "things/" + DiskCache::Digest("a");
+  for (const std::string& damaged :
+       {std::string(), std::string("aa1"), "aa9" + DiskCache::Digest("a1"),
+        "bb2" + DiskCache::Digest("b2")}) {
+    WriteTestFile(file, damaged);
+    const std::string expected = "a" + std::to_string(made + 1);
+    EXPECT_EQ(find("a"), expected);
+  }
+}
+
+TEST(DiskCache, GoesOnWhereItCannotWrite) {
+  setenv("LOCKSTEP_CACHE", WriteTestFile("not-a-folder", "").c_str(), 1);
+  EXPECT_EQ(DiskCache("things").FindOrMake("a", [] { return "made"; }), "made");
 }
 
 }  // namespace

@@ -79,13 +79,23 @@ ChildProcess::~ChildProcess() {
   }
 }
 
-std::optional<ExitStatus> ChildProcess::Poll() {
+void ChildProcess::Reap(int flags) {
   int status = 0;
-  if (!status_ && waitpid(pid_, &status, WNOHANG) == pid_) {
-    status_ = WIFSIGNALED(status) ? ExitStatus{.signal = WTERMSIG(status)}
-                                  : ExitStatus{.code = WEXITSTATUS(status)};
-  }
+  if (status_ || waitpid(pid_, &status, flags) != pid_) return;
+  status_ = WIFSIGNALED(status) ? ExitStatus{.signal = WTERMSIG(status)}
+                                : ExitStatus{.code = WEXITSTATUS(status)};
+}
+
+std::optional<ExitStatus> ChildProcess::Poll() {
+  Reap(WNOHANG);
   return status_;
+}
+
+ExitStatus ChildProcess::Wait() {
+  for (Reap(0); !status_; Reap(0)) {
+    if (errno != EINTR) throw Failure("cannot wait for process ", pid_);
+  }
+  return *status_;
 }
 
 void ChildProcess::Signal(int signal) {

@@ -38,10 +38,13 @@ class ChildProcess {
   int pid() const { return pid_; }
   // How the child ended; nothing while it lives.
   std::optional<ExitStatus> Poll();
+  ExitStatus Wait();
   // Does nothing once the child has ended.
   void Signal(int signal);
 
  private:
+  void Reap(int flags);
+
   int pid_ = 0;
   std::optional<ExitStatus> status_;
 };

@@ -10,20 +10,21 @@ namespace {
 
 // One convolution as oneDNN describes it, for any of its three kernels.
 struct ConvProblem {
-  ConvProblem(const kernel::Conv& op, const Shape& x_shape, Shape weight_shape,
-              const Shape& y_shape, bool has_bias)
-      : x(ChannelsInnermost(x_shape)),
-        y(ChannelsInnermost(y_shape)),
-        bias(has_bias ? ChannelsInnermost({y_shape[1]}) : dnnl::memory::desc()),
+  ConvProblem(const kernel::Conv& op, const TensorDesc& x, const TensorDesc& weight,
+              const TensorDesc& y, bool has_bias)
+      : x(ChannelsInnermost(x.shape, x.dtype)),
+        y(ChannelsInnermost(y.shape, y.dtype)),
+        bias(has_bias ? ChannelsInnermost({y.shape[1]}) : dnnl::memory::desc()),
         stride(op.window.stride.begin(), op.window.stride.end()),
         padding(op.window.padding.begin(), op.window.padding.end()) {
     using Tag = dnnl::memory::format_tag;
+    Shape weight_shape = weight.shape;
     if (op.groups > 1) {
       weight_shape[0] /= op.groups;
       weight_shape.insert(weight_shape.begin(), op.groups);
     }
-    plain_weight = Tagged(weight_shape, op.groups > 1 ? Tag::goihw : Tag::oihw);
-    any_weight = Tagged(weight_shape, Tag::any);
+    plain_weight = Tagged(weight_shape, op.groups > 1 ? Tag::goihw : Tag::oihw, weight.dtype);
+    any_weight = Tagged(weight_shape, Tag::any, weight.dtype);
   }
 
   dnnl::convolution_forward::primitive_desc Forward() const {
@@ -39,23 +40,24 @@ struct ConvProblem {
             padding,
             Sequence::Attributes()};
   }
+  // A gradient's hint. Its types are those of y, since a forward kernel cannot mix them as freely.
+  dnnl::convolution_forward::primitive_desc Hint() const {
+    const auto like_y = [&](const dnnl::memory::desc& desc) {
+      return dnnl::memory::desc(desc.get_dims(), y.get_data_type(), dnnl::memory::format_tag::any);
+    };
+    ConvProblem uniform = *this;
+    uniform.x = like_y(x);
+    uniform.any_weight = like_y(any_weight);
+    return uniform.Forward();
+  }
   dnnl::convolution_backward_data::primitive_desc InputGrad() const {
-    return {
-        Sequence::Engine(),    kAlgorithm, x, any_weight, y, stride, padding, padding, Forward(),
-        Sequence::Attributes()};
+    return {Sequence::Engine(),    kAlgorithm, x, any_weight, y, stride, padding, padding, Hint(),
+            Sequence::Attributes()};
   }
   dnnl::convolution_backward_weights::primitive_desc WeightGrad() const {
-    return {Sequence::Engine(),
-            kAlgorithm,
-            x,
-            any_weight,
-            bias,
-            y,
-            stride,
-            padding,
-            padding,
-            Forward(),
-            Sequence::Attributes()};
+    return {
+        Sequence::Engine(),    kAlgorithm, x, any_weight, bias, y, stride, padding, padding, Hint(),
+        Sequence::Attributes()};
   }
 
   // Adds a step that lays the weight, which is input 1, out as a primitive wants it.
@@ -78,11 +80,13 @@ struct Shortcut {
 };
 
 // Returns whether one of them suited.
-bool PlanShortcut(std::initializer_list<Shortcut> shortcuts, const kernel::Conv& op, const Shape& x,
-                  const Shape& weight, const Shape& y, Sequence& steps) {
-  const WindowedImages images(op.window, {weight[2], weight[3]}, x, y);
+bool PlanShortcut(std::initializer_list<Shortcut> shortcuts, const kernel::Conv& op,
+                  const TensorDesc& x, const TensorDesc& weight, const TensorDesc& y,
+                  Sequence& steps) {
+  if (op.groups > 1 || x.dtype != DType::kF32 || y.dtype != DType::kF32) return false;
+  const WindowedImages images(op.window, {weight.shape[2], weight.shape[3]}, x.shape, y.shape);
   for (const Shortcut& shortcut : shortcuts) {
-    if (op.groups > 1 || !shortcut.suits(images)) continue;
+    if (!shortcut.suits(images)) continue;
     steps.Add(shortcut.make(images, steps.threads()));
     return true;
   }
@@ -101,13 +105,13 @@ void PlanConv(const kernel::Conv& op, const KernelSpec& spec, Sequence& steps) {
     return;
   }
   if (PlanZerosIfEmpty(spec, steps)) return;
-  const Shape& x = spec.inputs[0].shape;
-  const Shape& weight = spec.inputs[1].shape;
+  const TensorDesc& x = spec.inputs[0];
+  const TensorDesc& weight = spec.inputs[1];
   if (PlanShortcut({{SuitsWinograd, MakeWinogradConv}, {SuitsThinConv, MakeThinConv}}, op, x,
-                   weight, y.shape, steps)) {
+                   weight, y, steps)) {
     return;
   }
-  const ConvProblem conv(op, x, weight, y.shape, has_bias);
+  const ConvProblem conv(op, x, weight, y, has_bias);
   const auto primitive = conv.Forward();
   std::vector<Sequence::Binding> bindings = {
       {DNNL_ARG_SRC, Input(0)},
@@ -119,9 +123,9 @@ void PlanConv(const kernel::Conv& op, const KernelSpec& spec, Sequence& steps) {
 
 void PlanInputGrad(const kernel::Conv& op, const KernelSpec& spec, Sequence& steps) {
   if (PlanZerosIfEmpty(spec, steps)) return;
-  const Shape& x = spec.outputs[0].shape;
-  const Shape& weight = spec.inputs[1].shape;
-  const Shape& y = spec.inputs[0].shape;
+  const TensorDesc& x = spec.outputs[0];
+  const TensorDesc& weight = spec.inputs[1];
+  const TensorDesc& y = spec.inputs[0];
   if (PlanShortcut({{SuitsWinograd, MakeWinogradInputGrad}}, op, x, weight, y, steps)) return;
   const ConvProblem conv(op, x, weight, y, /*has_bias=*/false);
   const auto primitive = conv.InputGrad();
@@ -144,13 +148,13 @@ void PlanWeightGrad(const kernel::Conv& op, const KernelSpec& spec, Sequence& st
     if (has_bias) PlanBiasGrad(dy, steps);
     return;
   }
-  const Shape& x = spec.inputs[0].shape;
-  const Shape& weight = spec.outputs[0].shape;
+  const TensorDesc& x = spec.inputs[0];
+  const TensorDesc& weight = spec.outputs[0];
   if (PlanShortcut({{SuitsWinograd, MakeWinogradWeightGrad}, {SuitsThinConv, MakeThinWeightGrad}},
-                   op, x, weight, dy.shape, steps)) {
+                   op, x, weight, dy, steps)) {
     return;
   }
-  const ConvProblem conv(op, x, weight, dy.shape, has_bias);
+  const ConvProblem conv(op, x, weight, dy, has_bias);
   const auto primitive = conv.WeightGrad();
   const dnnl::memory::desc packed_desc = primitive.diff_weights_desc();
   const Place packed = steps.Reserve(static_cast<int64_t>(packed_desc.get_size()));

@@ -4,8 +4,10 @@
 
 #include "kernels/device.h"
 
-// The CPU kernels that are built on oneDNN, all in f32.
+// The CPU kernels that are built on oneDNN.
 namespace lockstep::cpu {
+
+std::string OneDnnVersion();
 
 // As Device::ChooseLayouts. A gradient's kernel chooses as its forward kernel does.
 void ChooseLayouts(const kernel::Matmul& op, KernelSpec& spec);

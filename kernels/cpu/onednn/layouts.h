@@ -2,19 +2,18 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "kernels/kernel_spec.h"
+#include "kernels/layouts.h"
 
 namespace lockstep::cpu {
-
-// Each leaves alone the strides of a tensor that already lies so.
-void MakeRowMajor(TensorDesc& desc);
-void MakeChannelsLast(TensorDesc& desc);
 
 // Images go channels-last, and everything else row-major.
 void MakeChannelsInnermost(KernelSpec& spec);
 
-dnnl::memory::desc Tagged(const Shape& shape, dnnl::memory::format_tag tag);
+// For f32 or bf16.
+dnnl::memory::data_type DataTypeOf(DType dtype);
+dnnl::memory::desc Tagged(const Shape& shape, dnnl::memory::format_tag tag,
+                          DType dtype = DType::kF32);
 // Of an operand that MakeChannelsInnermost laid out.
-dnnl::memory::desc ChannelsInnermost(const Shape& shape);
+dnnl::memory::desc ChannelsInnermost(const Shape& shape, DType dtype = DType::kF32);
 
 }  // namespace lockstep::cpu

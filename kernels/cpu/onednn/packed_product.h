@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/cpu/onednn/matrices.h"
 #include "kernels/cpu/onednn/sequence.h"
+#include "kernels/matrices.h"
 
 // oneDNN has two matrix products. Its matmul primitive reads the factors mostly where they lie.
 // Its GEMM packs both and prefetches the result, which is faster when the result is wide.

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "kernels/base/error.h"
+#include "kernels/cpu/onednn/bf16.h"
+#include "kernels/cpu/onednn/kernels.h"
 #include "kernels/cpu/simd/kernels.h"
 #include "kernels/cpu/simd/operands.h"
 #include "kernels/host_device.h"
@@ -27,6 +29,11 @@ class TeamSize {
 
 }  // namespace
 
+std::string OneDnnVersion() {
+  const dnnl::version_t& version = *dnnl::version();
+  return absl::StrCat(version.major, ".", version.minor, ".", version.patch);
+}
+
 Buffer Place::BufferIn(const KernelArgs& args) const {
   if (area == Area::kScratch) return args.scratch + index;
   return (area == Area::kInput ? args.inputs : args.outputs)[index];
@@ -38,8 +45,10 @@ Sequence::Sequence(int threads) : threads_(threads), stream_(Engine()) {}
 
 std::unique_ptr<Kernel> Sequence::Build(std::string_view name, const KernelSpec& spec, int threads,
                                         const std::function<void(Sequence&)>& plan) {
-  for (const TensorDesc& input : spec.inputs) RequireF32(name, input);
-  for (const TensorDesc& output : spec.outputs) RequireF32(name, output);
+  if (!SuitsBf16Products(spec)) {
+    for (const TensorDesc& input : spec.inputs) RequireF32(name, input);
+    for (const TensorDesc& output : spec.outputs) RequireF32(name, output);
+  }
   const TeamSize team(threads);
   try {
     std::unique_ptr<Sequence> sequence(new Sequence(threads));

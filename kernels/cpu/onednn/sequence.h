@@ -34,7 +34,7 @@ class Sequence final : public Kernel {
   };
 
   // Lets `plan` add the steps, with oneDNN planning for `threads` threads. Throws, naming the
-  // kernel, unless every operand is f32.
+  // kernel, unless every operand is f32 or it suits bf16 products.
   static std::unique_ptr<Kernel> Build(std::string_view name, const KernelSpec& spec, int threads,
                                        const std::function<void(Sequence&)>& plan);
 

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "kernels/base/bfloat16.h"
 #include "kernels/cpu/simd/kernels.h"
 #include "kernels/cpu/simd/parallel_for.h"
 #include "kernels/cpu/simd/tiling.h"
@@ -17,7 +18,7 @@ int64_t FirstMaximum(const void* data, int64_t count, int64_t stride) {
   for (int64_t i = 0; i < count; ++i) {
     const T value = values[i * stride];
     if (value <= largest) continue;
-    if (std::isnan(value)) return i;
+    if (std::isnan(static_cast<double>(value))) return i;
     best = i;
     largest = value;
   }
@@ -35,6 +36,8 @@ Search SearchFor(DType dtype) {
       return FirstMaximum<int32_t>;
     case DType::kI64:
       return FirstMaximum<int64_t>;
+    case DType::kBf16:
+      return FirstMaximum<BFloat16>;
     case DType::kF32:
       return FirstMaximum<float>;
     case DType::kF64:

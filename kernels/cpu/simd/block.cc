@@ -38,6 +38,8 @@ void CopyBlock(Block from, Block to, int64_t rows, int64_t columns, int64_t elem
   if (rows == 0 || columns == 0) return;
   if (element_bytes == 1) {
     CopyRows<1>(from, to, rows, columns);
+  } else if (element_bytes == 2) {
+    CopyRows<2>(from, to, rows, columns);
   } else if (element_bytes == 8) {
     CopyRows<8>(from, to, rows, columns);
   } else if (from.column_stride == 1 && to.column_stride > 1 && to.row_stride == 1) {

@@ -6,6 +6,7 @@
 #include "kernels/base/error.h"
 #include "kernels/base/shape.h"
 #include "kernels/host_device.h"
+#include "kernels/layouts.h"
 
 // Small things that several kernels do with their operands.
 namespace lockstep::cpu {
@@ -16,11 +17,6 @@ inline void RequireF32(std::string_view kernel, const TensorDesc& operand) {
   if (operand.dtype == DType::kF32) return;
   throw BadInput("the cpu device has no ", kernel, " for ", NameOf(operand.dtype),
                  ". Cast its operands to f32.");
-}
-
-// Asks for a row-major copy of a matrix unless the elements of each row already follow each other.
-inline void PackRows(TensorDesc& matrix) {
-  if (matrix.shape[1] > 1 && matrix.strides[1] != 1) matrix.strides = RowMajorStrides(matrix.shape);
 }
 
 // The first element of a row of an f32 matrix, or an element of a vector.

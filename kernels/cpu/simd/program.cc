@@ -15,15 +15,20 @@ bool IsPredicate(ExprOp op) {
   return op == ExprOp::kIsFinite || (op >= ExprOp::kEqual && op <= ExprOp::kLessEqual);
 }
 
+bool ReadsFloats(const Instruction& instruction, const Expr& expr) {
+  const auto* const first = instruction.operands.begin();
+  return std::all_of(first, first + Arity(instruction.op), [&](int operand) {
+    return LaneType(expr.code[operand].dtype) == DType::kF32;
+  });
+}
+
 // Whether computing in floats gives a value of the instruction's type, with no further rounding.
 bool FitsFloats(const Instruction& instruction, const Expr& expr) {
   const ExprOp op = instruction.op;
-  if (LaneType(instruction.dtype) != DType::kF32) return false;
+  if (LaneType(instruction.dtype) != DType::kF32 || !ReadsFloats(instruction, expr)) return false;
   DType widest = DType::kBool;
   for (int i = 0; i < Arity(op); ++i) {
-    const DType dtype = expr.code[instruction.operands[i]].dtype;
-    if (LaneType(dtype) != DType::kF32) return false;
-    widest = std::max(widest, dtype);
+    widest = std::max(widest, expr.code[instruction.operands[i]].dtype);
   }
   if (instruction.dtype == DType::kF32 || IsPredicate(op)) return true;
   const bool picks_operand = op == ExprOp::kCast || op == ExprOp::kMax || op == ExprOp::kMin ||
@@ -81,11 +86,24 @@ class ProgramBuilder {
     }
     const int value = AddValue(Kind::kInput, dtype);
     program_.loads.push_back({value, input, dtype});
-    return LaneType(dtype) == dtype ? value
-                                    : Convert(value, DType::kF32, routines_.bytes_to_floats);
+    if (LaneType(dtype) == dtype) return value;
+    return Convert(value, DType::kF32,
+                   dtype == DType::kBf16 ? routines_.bf16_to_floats : routines_.bytes_to_floats);
+  }
+
+  int LowerThroughFloats(Instruction instruction) {
+    instruction.dtype = DType::kF32;
+    const int value = LowerOp(instruction);
+    return AddStep({routines_.round_to_bf16, ExprOp::kCast, DType::kBf16, {value, value, value}},
+                   KindOf(value) == Kind::kUniform ? Kind::kUniform : Kind::kTemporary,
+                   DType::kF32);
   }
 
   int LowerOp(const Instruction& instruction) {
+    if (instruction.dtype == DType::kBf16 && ReadsFloats(instruction, expr_) &&
+        !FitsFloats(instruction, expr_)) {
+      return LowerThroughFloats(instruction);
+    }
     Step step = {.op = instruction.op, .dtype = instruction.dtype};
     Kind kind = Kind::kUniform;
     for (int i = 0; i < 3; ++i) {
@@ -104,7 +122,9 @@ class ProgramBuilder {
     // Storing one result may overwrite an input that is another result.
     const bool at_risk = KindOf(value) == Kind::kInput && expr_.results.size() > 1;
     if (LaneType(stored) != stored) {
-      value = Convert(value, stored, routines_.floats_to_bytes);
+      value =
+          Convert(value, stored,
+                  stored == DType::kBf16 ? routines_.floats_to_bf16 : routines_.floats_to_bytes);
     } else if (at_risk || KindOf(value) == Kind::kUniform) {
       value =
           Convert(value, stored, stored == DType::kF32 ? routines_.map(ExprOp::kCast) : nullptr);

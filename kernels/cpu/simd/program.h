@@ -10,8 +10,10 @@
 
 namespace lockstep::cpu {
 
-// The type in which a program computes values of `dtype`: floats hold a bool or a u8 exactly.
-constexpr DType LaneType(DType dtype) { return dtype <= DType::kU8 ? DType::kF32 : dtype; }
+// The type in which a program computes values of `dtype`: floats hold the small types exactly.
+constexpr DType LaneType(DType dtype) {
+  return dtype <= DType::kU8 || dtype == DType::kBf16 ? DType::kF32 : dtype;
+}
 
 // An expression as steps that each compute a whole tile, so that interpreting costs little. A step
 // depends only on its own instruction, so results do not depend on what was fused.

@@ -18,11 +18,15 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 
 static const Routines* TargetRoutines() {
-  static constexpr Routines kRoutines = {
+  static const Routines kRoutines = {
+      .target = hwy::TargetName(HWY_TARGET),
       .map = MapOf<>,
       .map_pair = MapOfPair,
       .bytes_to_floats = BytesToFloats,
       .floats_to_bytes = FloatsToBytes,
+      .bf16_to_floats = Bf16ToFloats,
+      .floats_to_bf16 = FloatsToBf16,
+      .round_to_bf16 = Map<RoundToBf16>,
       .fold = FoldOf,
       .transpose = Transpose,
       .repeat = Repeat,

@@ -70,6 +70,8 @@ struct PhiloxStream {
 // The inner loops of every kernel, compiled once for each instruction set. The kernels themselves
 // are plain C++ that cuts work into pieces for these. No array needs aligning.
 struct Routines {
+  const char* target;  // The instruction set.
+
   // The op over floats, or null if it has no vector form. A predicate gives 0 or 1.
   MapFunction (*map)(ExprOp op);
   // second(first(a, b), c), or second(c, first(a, b)) if `swapped`, rounded as the two would be.
@@ -77,6 +79,9 @@ struct Routines {
   MapFunction (*map_pair)(ExprOp first, ExprOp second, bool swapped);
   MapFunction bytes_to_floats;
   MapFunction floats_to_bytes;
+  MapFunction bf16_to_floats;
+  MapFunction floats_to_bf16;  // For floats that are rounded already.
+  MapFunction round_to_bf16;   // From floats to floats.
 
   FoldFunction (*fold)(kernel::Reduction reduction, bool along_rows);
 

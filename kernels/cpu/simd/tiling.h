@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/base/shape.h"
+#include "kernels/base/loops.h"
 #include "kernels/buffer.h"
 #include "kernels/cpu/simd/block.h"
 
@@ -12,19 +12,6 @@ namespace lockstep::cpu {
 
 // The elements in a tile: enough to repay a call, and few enough that several tiles fit in L1.
 inline constexpr int64_t kTileElements = 512;
-
-// The order in memory of the input with the most bytes of its own. Axes that it only repeats keep
-// their row-major places.
-Axes LeadingAxisOrder(const std::vector<TensorDesc>& inputs, int rank);
-
-// One level of a loop nest over operands of one shape.
-struct Loop {
-  int64_t size = 1;
-  Strides strides;  // One for each operand.
-};
-
-// The fewest loops that visit the axes in `order`, outermost first, but at least two.
-std::vector<Loop> NestLoops(const std::vector<TensorDesc>& operands, const Axes& order);
 
 struct Tile {
   // The size of each loop is at least 2, and their product fits in 63 bits.

@@ -144,6 +144,39 @@ inline void FloatsToBytes(Lanes a, Lanes /*b*/, Lanes /*c*/, void* out, int64_t 
   for (; i < count; ++i) bytes[i] = static_cast<uint8_t>(*FloatsAt(a, i));
 }
 
+using WordTag = hn::RebindToUnsigned<FloatTag>;
+using HalfWordTag = hn::Rebind<uint16_t, FloatTag>;
+
+// As BFloat16 rounds.
+HWY_INLINE Floats RoundToBf16(Floats x, Floats /*b*/, Floats /*c*/) {
+  const WordTag d;
+  const auto bits = hn::BitCast(d, x);
+  const auto half = hn::Add(hn::Set(d, 0x7FFF), hn::And(hn::ShiftRight<16>(bits), hn::Set(d, 1)));
+  const Floats rounded = hn::BitCast(kFloats, hn::And(hn::Add(bits, half), hn::Set(d, 0xFFFF0000)));
+  return hn::IfThenElse(hn::IsNaN(x), hn::BitCast(kFloats, hn::Set(d, 0x7FC00000)), rounded);
+}
+
+inline void Bf16ToFloats(Lanes a, Lanes /*b*/, Lanes /*c*/, void* out, int64_t count) {
+  const auto* halves = static_cast<const uint16_t*>(a.data);
+  auto* floats = static_cast<float*>(out);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const auto words = hn::PromoteTo(WordTag(), hn::LoadU(HalfWordTag(), halves + i));
+    Write(hn::BitCast(kFloats, hn::ShiftLeft<16>(words)), floats + i);
+  }
+  for (; i < count; ++i) floats[i] = hwy::BitCastScalar<float>(uint32_t{halves[i]} << 16);
+}
+
+inline void FloatsToBf16(Lanes a, Lanes /*b*/, Lanes /*c*/, void* out, int64_t count) {
+  auto* halves = static_cast<uint16_t*>(out);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const auto words = hn::ShiftRight<16>(hn::BitCast(WordTag(), Read(FloatsAt(a, i))));
+    hn::StoreU(hn::TruncateTo(HalfWordTag(), words), HalfWordTag(), halves + i);
+  }
+  for (; i < count; ++i) halves[i] = hwy::BitCastScalar<uint32_t>(*FloatsAt(a, i)) >> 16;
+}
+
 }  // namespace lockstep::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

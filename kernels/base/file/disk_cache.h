@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace lockstep {
+
+// Results that are slow to make, as files in a folder of $LOCKSTEP_CACHE, or of lockstep in the
+// user's cache folder. Processes and threads may share it. A file that is damaged or missing, or a
+// folder that cannot be written, costs only time.
+class DiskCache {
+ public:
+  explicit DiskCache(std::string_view folder);
+
+  // `key` must hold all that the result depends on.
+  std::string FindOrMake(std::string_view key, const std::function<std::string()>& make) const;
+
+  // 16 hexadecimal digits. It tells accidents apart, and is no defence against forgery.
+  static std::string Digest(std::string_view bytes);
+
+ private:
+  std::string folder_;  // Empty if the user has none.
+};
+
+}  // namespace lockstep

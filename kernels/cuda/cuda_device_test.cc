@@ -1,0 +1,169 @@
+#include "kernels/cuda/cuda_device.h"
+
+#include <gmock/gmock.h>
+
+#include <array>
+
+#include "kernels/base/file/test_folder.h"
+#include "kernels/cuda/codegen/generate.h"
+#include "kernels/cuda/emulator/emulator.h"
+#include "kernels/testing/table_run.h"
+
+namespace lockstep::cuda {
+namespace {
+
+using emulator::Count;
+using ::testing::AllOf;
+using ::testing::Each;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+// Adds a vector to a running total.
+class Accumulator {
+ public:
+  explicit Accumulator(int64_t size) : size_(size) {
+    const TensorDesc vector = TensorDesc::RowMajor(DType::kF32, {size});
+    add_ = device->Prepare(
+        {kernel::Elementwise{ParseExpr("input.f32 0; input.f32 1; add.f32 0 1; return 2")},
+         {vector, vector},
+         {vector},
+         kBufferAlignment});
+    device->Write(total(), std::as_bytes(std::span<const float>(std::vector<float>(size))));
+  }
+
+  void Write(float value) const {
+    const std::vector<float> values(size_, value);
+    device->Write(term_->buffer(), std::as_bytes(std::span(values)));
+  }
+  void Add() const {
+    add_->Enqueue(device->stream(), {std::array{total(), term_->buffer()}, std::array{total()}});
+  }
+  std::vector<float> Total() const {
+    std::vector<float> values(size_);
+    device->Read(total(), std::as_writable_bytes(std::span(values)));
+    return values;
+  }
+  Buffer total() const { return total_->buffer(); }
+
+  const std::unique_ptr<Device> device = OpenGpu({});
+
+ private:
+  int64_t size_;
+  std::unique_ptr<Allocation> term_ = device->Allocate(4 * size_);
+  std::unique_ptr<Allocation> total_ = device->Allocate(4 * size_);
+  std::unique_ptr<Kernel> add_;
+};
+
+TEST(CudaDevice, WritesKeepTheirOrderAsTheyLapTheRing) {
+  // Small enough for the compute stream, large enough for the copy stream, and one to a segment.
+  for (const int64_t size : {4000, 30'000, 600'000}) {
+    const Accumulator sum(size);
+    const int writes = size < 10'000 ? 600 : 3'000'000 / static_cast<int>(size) + 5;
+    for (int i = 1; i <= writes; ++i) {
+      sum.Write(static_cast<float>(i));
+      sum.Add();
+    }
+    EXPECT_THAT(sum.Total(), Each(writes * (writes + 1) / 2)) << size;
+  }
+}
+
+TEST(CudaDevice, WritingWaitsForNothingAndAMirrorOnlyForItsOwnCopy) {
+  const Accumulator sum(30'000);
+  const std::unique_ptr<HostMirror> mirror = sum.device->Mirror(sizeof(float));
+  sum.Total();
+  const int64_t before = Count().work_done;
+  sum.Write(5);
+  sum.Add();
+  mirror->Fetch(sum.total(), mirror->bytes());
+  const int64_t launches = Count().launches;
+  sum.Add();
+  EXPECT_EQ(Count().launches, launches + 1);
+  EXPECT_EQ(Count().work_done, before);
+  mirror->Await();
+  EXPECT_EQ(*reinterpret_cast<float*>(mirror->bytes().data()), 5);
+  EXPECT_EQ(Count().work_done, before + 4);  // Two hops up, one kernel, and one copy down.
+}
+
+TEST(CudaDevice, ARecordingRunsItsFunctionOnlyTwice) {
+  const Accumulator sum(100);
+  int calls = 0;
+  const std::function<void()> replay = sum.device->Record([&] {
+    ++calls;
+    sum.Add();
+  });
+  for (int i = 1; i <= 5; ++i) {
+    sum.Write(static_cast<float>(i));
+    replay();
+  }
+  EXPECT_EQ(calls, 2);
+  EXPECT_THAT(sum.Total(), Each(15));
+}
+
+TEST(CudaDevice, AFailedCaptureLeavesTheStreamUsable) {
+  const Accumulator sum(100);
+  const std::function<void()> replay = sum.device->Record([&] { sum.Total(); });
+  replay();
+  EXPECT_THAT(ErrorOf(replay, ErrorKind::kFailed), HasSubstr("cudaErrorStreamCaptureUnsupported"));
+  EXPECT_THAT(sum.Total(), Each(0));
+}
+
+TEST(CudaDevice, OutOfMemoryGivesTheFigures) {
+  const std::unique_ptr<Device> device = OpenGpu({});
+  const std::unique_ptr<Allocation> held = device->Allocate(3 << 20);
+  EXPECT_THAT(ErrorOf([&] { device->Allocate(int64_t{100} << 30); }),
+              AllOf(HasSubstr("100 GiB more is needed beside the 3.0 MiB in use"),
+                    HasSubstr("of 80.0 GiB is free"), HasSubstr("micro_batch")));
+  EXPECT_EQ(device->memory()->peak_bytes, 3 << 20);
+}
+
+TEST(CudaDevice, RefusesWhatItCannotDoByName) {
+  const std::unique_ptr<Device> device = OpenGpu({});
+  const TensorDesc matrix = TensorDesc::RowMajor(DType::kF64, {2, 2});
+  EXPECT_THAT(ErrorOf([&] { device->Prepare({kernel::Matmul{}, {matrix, matrix}, {matrix}}); }),
+              HasSubstr("f64"));
+  const TensorDesc huge = TensorDesc::RowMajor(DType::kF32, {int64_t{1} << 44});
+  EXPECT_THAT(ErrorOf([&] { device->Prepare({kernel::Copy{}, {huge}, {huge}}); }),
+              HasSubstr("too large for one CUDA launch"));
+}
+
+TEST(CudaDevice, Tf32IsUsedOnlyWhenAskedFor) {
+  const kernel_testing::KernelCases& row =
+      kernel_testing::CaseTable()[kernel::Any(kernel::Matmul{}).index()];
+  EXPECT_EQ(FindFirstFault(*OpenGpu({}), CasesOf(row, DType::kF32, 5)), "");
+  EXPECT_THAT(FindFirstFault(*OpenGpu({.tf32 = true}), CasesOf(row, DType::kF32, 5)),
+              HasSubstr("output 0 at"));
+}
+
+// The table's indices fit one chunk of the sort. Whole numbers sum exactly in any order.
+TEST(CudaDevice, ScatterAddTakesMoreChunksThanAWarpHasLanes) {
+  using kernel_testing::HostTensor;
+  kernel_testing::Dice dice(1);
+  const auto drawn = [&](DType dtype, const Shape& shape) {
+    return HostTensor(TensorDesc::RowMajor(dtype, shape),
+                      [&] { return static_cast<double>(dice.Between(-1, 40)); });
+  };
+  const kernel_testing::Case test = {
+      kernel::ScatterAdd{},
+      {drawn(DType::kF32, {34'000, 3}), drawn(DType::kI64, {34'000})},
+      {{TensorDesc::RowMajor(DType::kF32, {37, 3})}}};
+  EXPECT_EQ(kernel_testing::FindFirstFault(*OpenGpu({}), {test}), "");
+}
+
+std::string CopySource(const Shape& shape, int64_t alignment) {
+  const TensorDesc desc = TensorDesc::RowMajor(DType::kF32, shape);
+  return GenerateCopy({kernel::Copy{}, {desc}, {desc}, alignment}).source;
+}
+
+TEST(GeneratedSource, MovesWholeVectorsOnlyWhereTheyAreAligned) {
+  EXPECT_THAT(CopySource({64, 64}, 16), HasSubstr("Load<float, 4, kPacked>"));
+  EXPECT_THAT(CopySource({64, 64}, 4), Not(HasSubstr("kPacked")));
+}
+
+TEST(GeneratedSource, IsSharedByGaplessTensorsOfAnyShapeUntilIndicesNeed64Bits) {
+  EXPECT_EQ(CopySource({768}, 64), CopySource({50257, 768}, 64));
+  EXPECT_THAT(CopySource({768}, 64), HasSubstr("Index = unsigned"));
+  EXPECT_THAT(CopySource({int64_t{1} << 31}, 64), HasSubstr("Index = Int64"));
+}
+
+}  // namespace
+}  // namespace lockstep::cuda

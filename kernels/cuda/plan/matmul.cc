@@ -1,0 +1,87 @@
+#include "kernels/base/error.h"
+#include "kernels/cuda/libraries/product.h"
+#include "kernels/cuda/plan/kernels.h"
+#include "kernels/layouts.h"
+
+namespace lockstep::cuda {
+namespace {
+
+// Adds a · b into `y`, with the kernel's whole epilogue or none of it, if cuBLASLt can.
+bool TryProduct(Chain& chain, const Operand& y, bool with_epilogue) {
+  const KernelSpec& spec = chain.spec();
+  ProductProblem problem = {.a = AsMatrices(spec.inputs[0]).value(),
+                            .b = AsMatrices(spec.inputs[1]).value(),
+                            .y = AsMatrices(y.desc).value(),
+                            .factors = spec.inputs[0].dtype,
+                            .result = y.desc.dtype,
+                            .tf32 = chain.context().tf32,
+                            .alignment = spec.alignment};
+  MergeRows(problem.a, problem.b, problem.y);
+  if (with_epilogue) {
+    problem.has_bias = spec.inputs.size() > 2;
+    problem.activation = std::get<kernel::Matmul>(spec.op).activation;
+    problem.keeps_preactivation = spec.outputs.size() > 1;
+  }
+  const std::shared_ptr<Product> product = Product::Plan(chain.context().handles, problem);
+  if (!product) return false;
+  chain.Add([=, &chain, workspace = chain.Workspace(product->workspace_bytes())](const Call& call) {
+    product->Run({call.At(chain.Input(0)), call.At(chain.Input(1)), call.At(y),
+                  problem.has_bias ? call.At(chain.Input(2)) : nullptr,
+                  problem.keeps_preactivation ? call.At(chain.Output(1)) : nullptr},
+                 call.At(workspace), call.stream);
+  });
+  return true;
+}
+
+bool HasLibraryEpilogue(const KernelSpec& spec) {
+  const DType result = spec.outputs[0].dtype;
+  if (result < spec.inputs[0].dtype) return false;
+  if (spec.inputs.size() > 2 && (!IsBias(spec.inputs[2]) || spec.inputs[2].dtype != result))
+    return false;
+  return !std::get<kernel::Matmul>(spec.op).activation || FusesActivation(spec);
+}
+
+}  // namespace
+
+void ChooseLayouts(const kernel::Matmul& /*op*/, KernelSpec& spec, bool /*tf32*/) {
+  TensorDesc& a = spec.inputs[0];
+  TensorDesc& b = spec.inputs[1];
+  if (a.elements() == 0 || b.elements() == 0) return;
+  const bool mixed = a.dtype != b.dtype;
+  for (TensorDesc* factor : {&a, &b}) {
+    if (mixed) Widen(*factor);
+    if (!AsMatrices(*factor)) MakeRowMajor(*factor);
+  }
+}
+
+bool FusesActivation(const KernelSpec& matmul) {
+  const std::optional<ExprOp> activation = std::get<kernel::Matmul>(matmul.op).activation;
+  // Beside a ReLU, cuBLASLt keeps only a bit for each element. Its GELU promises no precision.
+  if (activation == ExprOp::kRelu) return matmul.outputs.size() == 1;
+  return activation == ExprOp::kGeluTanh && matmul.outputs[0].dtype == DType::kBf16;
+}
+
+void Plan(const kernel::Matmul& op, Chain& chain) {
+  const KernelSpec& spec = chain.spec();
+  const Operand y = chain.Output(0);
+  if (y.desc.elements() == 0) return;
+  Term sum = 0.0;
+  if (spec.inputs[0].elements() > 0) {
+    if (HasLibraryEpilogue(spec) && TryProduct(chain, y, /*with_epilogue=*/true)) return;
+    const Operand product = y.desc.dtype == DType::kF32
+                                ? y
+                                : chain.Temporary(TensorDesc::RowMajor(DType::kF32, y.desc.shape));
+    if (!TryProduct(chain, product, /*with_epilogue=*/false)) {
+      throw Failure("cuBLASLt has no algorithm for ", ToString(spec.inputs[0].shape), " times ",
+                    ToString(spec.inputs[1].shape));
+    }
+    sum = product;
+  }
+  if (spec.inputs.size() > 2) sum = sum + chain.Input(2);
+  if (!op.activation) return chain.Assign({y}, {sum});
+  const Term activated(*op.activation, {sum});
+  if (spec.outputs.size() == 1) return chain.Assign({y}, {activated});
+  chain.Assign({y, chain.Output(1)}, {activated, sum});
+}
+
+}  // namespace lockstep::cuda

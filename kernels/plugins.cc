@@ -1,0 +1,48 @@
+#include "kernels/plugins.h"
+
+#include <cstdlib>
+#include <filesystem>
+#include <string_view>
+
+#include "kernels/base/error.h"
+#include "kernels/base/os/library.h"
+#include "kernels/base/os/process.h"
+#include "kernels/plugin.h"
+
+namespace lockstep {
+namespace {
+
+std::filesystem::path PluginFolder() {
+  const char* folder = std::getenv("LOCKSTEP_PLUGINS");
+  if (folder != nullptr && *folder != '\0') return folder;
+  return std::filesystem::path(ExecutablePath()).parent_path();
+}
+
+SharedLibrary Load(const std::string& plugin, const std::string& path) {
+  if (std::error_code error; !std::filesystem::exists(path, error)) {
+    throw BadInput("this build has no ", plugin, " plug-in: ", path,
+                   " is missing. ./dev build says what it needs to make one");
+  }
+  try {
+    return SharedLibrary(path);
+  } catch (const Error& error) {
+    throw BadInput("the ", plugin, " plug-in cannot be loaded: ", error.what(),
+                   ". Install that library, or add its folder to LD_LIBRARY_PATH");
+  }
+}
+
+}  // namespace
+
+const void* FindTableInPlugin(const std::string& plugin, const std::string& name) {
+  const std::string path = PluginFolder() / ("liblockstep_" + plugin + ".so");
+  const auto entry = Load(plugin, path).Find<const Plugin*()>("LockstepPlugin");
+  if (entry == nullptr || std::string_view(entry()->build_id) != BuildId()) {
+    throw BadInput(path,
+                   " is from another build than this program. Build or install them together");
+  }
+  const void* table = entry()->find(name.c_str());
+  if (table == nullptr) throw BadInput(path, " does not supply ", name);
+  return table;
+}
+
+}  // namespace lockstep

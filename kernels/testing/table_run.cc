@@ -1,0 +1,43 @@
+#include "kernels/testing/table_run.h"
+
+#include <array>
+
+#include "kernels/base/error.h"
+#include "kernels/testing/check.h"
+
+namespace lockstep::kernel_testing {
+namespace {
+
+std::vector<Case> Seeded(int count, const std::function<Case(int seed)>& make) {
+  std::vector<Case> cases(count);
+  for (int seed = 0; seed < count; ++seed) {
+    cases[seed] = make(seed);
+    cases[seed].aligned = seed % 3 != 0;
+  }
+  return cases;
+}
+
+}  // namespace
+
+std::vector<Case> CasesOf(const KernelCases& row, DType floats, int count) {
+  return Seeded(count, [&](int seed) { return CaseOf(row, seed, floats); });
+}
+
+std::vector<Case> ActivatedMatmulCases(int count) { return Seeded(count, ActivatedMatmulCase); }
+
+std::string FindFirstFault(Device& device, const std::vector<Case>& cases) {
+  for (const Case& test : cases) {
+    try {
+      device.Prepare(ChooseSpec(device, test));
+    } catch (const Error&) {
+      break;  // FindFault describes it.
+    }
+  }
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const std::string fault = FindFault(std::array{&device}, cases[i]);
+    if (!fault.empty()) return absl::StrCat("case ", i, ", ", fault);
+  }
+  return "";
+}
+
+}  // namespace lockstep::kernel_testing

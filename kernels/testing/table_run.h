@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/device.h"
+#include "kernels/testing/cases.h"
+
+namespace lockstep::kernel_testing {
+
+// The first `count` cases of a row, in f32 or bf16. Two in three promise aligned operands.
+std::vector<Case> CasesOf(const KernelCases& row, DType floats, int count);
+
+// The same for Matmul with an activation.
+std::vector<Case> ActivatedMatmulCases(int count);
+
+// As FindFault, for the first case that has one, which it names by its position. It prepares them
+// all before it runs any, so that a device which compiles its kernels can do so side by side.
+std::string FindFirstFault(Device& device, const std::vector<Case>& cases);
+
+}  // namespace lockstep::kernel_testing

@@ -1,0 +1,50 @@
+#include "scheduler/launch/hardware.h"
+
+namespace lockstep {
+
+Hardware ChooseHardware(const LoadedJob& loaded,
+                        const std::function<DeviceInventory()>& find_gpus) {
+  const proto::Job& job = loaded.job;
+  const proto::Cluster& cluster = job.cluster();
+  const bool wants_nccl = cluster.backend() == "nccl";
+  Hardware hardware;
+  if (job.parallel().has_data()) hardware.workers = job.parallel().data();
+  if (cluster.has_workers()) hardware.workers = cluster.workers();
+  if (cluster.device() == "cpu") {
+    if (!wants_nccl) return hardware;
+    throw loaded.origins.ErrorAt(
+        "cluster.backend", "nccl joins GPUs, but \"cluster.device\" is cpu. Use gloo, or auto");
+  }
+
+  const DeviceInventory found = find_gpus();
+  if (found.devices.empty()) {
+    if (cluster.device() == "cuda") {
+      throw loaded.origins.ErrorAt("cluster.device", "cuda cannot be used: ", found.why_none,
+                                   ". Or set cluster.device=cpu");
+    }
+    if (wants_nccl) {
+      throw loaded.origins.ErrorAt("cluster.backend", "nccl needs GPUs, but ", found.why_none,
+                                   ". Or set cluster.backend=auto");
+    }
+    if (found.broken)
+      hardware.warning = "training on the CPU, since cuda cannot be used: " + found.why_none;
+    return hardware;
+  }
+
+  hardware.device = "cuda";
+  hardware.gpus = static_cast<int>(found.devices.size());
+  hardware.description = found.devices[0].detail;
+  const int workers = hardware.workers.value_or(hardware.gpus);
+  hardware.workers = workers;
+  if (wants_nccl && workers > hardware.gpus) {
+    throw loaded.origins.ErrorAt("cluster.backend", "nccl needs a GPU for each of the ", workers,
+                                 " workers, but ", hardware.gpus,
+                                 hardware.gpus == 1 ? " is" : " are",
+                                 " visible. Set cluster.workers=", hardware.gpus,
+                                 ", or cluster.backend=gloo to let workers share them");
+  }
+  if (cluster.backend() != "gloo" && workers <= hardware.gpus) hardware.transport = "nccl";
+  return hardware;
+}
+
+}  // namespace lockstep
