@@ -108,7 +108,7 @@ def covering_units(files: list[str], units: list[Unit]) -> list[Unit]:
 
     chosen: list[Unit] = []
     covered: set[str] = set()
-    for file in sorted(files, key=lambda name: name.endswith(".h")):
+    for file in sorted(files, key=lambda name: not name.endswith(".cc")):
         if file in covered:
             continue
         if readers := [unit for unit in units if file in files_of(unit)]:
@@ -173,7 +173,7 @@ def main() -> int:
     parser.add_argument("--budget", type=float, help="seconds after which no more units start")
     parser.add_argument("files", nargs="+")
     options = parser.parse_args()
-    files = [file for file in options.files if file.endswith((".cc", ".h"))]
+    files = [file for file in options.files if file.endswith((".cc", ".cuh", ".h"))]
     if not files:
         return 0
 

@@ -19,7 +19,7 @@ prepare_linters() {
     case $file in
       *.cc | *.h | *.cu | *.cuh | *.proto) CPP+=("$file") ;;
       *.bazel | *.bzl | *WORKSPACE) STARLARK+=("$file") ;;
-      *.sh | dev | trainctl | .ci/run) SHELL_SCRIPTS+=("$file") ;;
+      *.sh | dev | trainctl | .ci/run | tools/gpu_bundle/run | tools/gpu_bundle/trainctl) SHELL_SCRIPTS+=("$file") ;;
       tests/*.py) PYTHON+=("$file") ;;
       *.py) PYTHON+=("$file") TYPED_PYTHON+=("$file") ;;
     esac
@@ -40,6 +40,15 @@ check_types() {
 
 check_cpp() (
   use_toolchain
+  # These cannot be parsed without NVIDIA's headers.
+  if ! builds_cuda; then
+    local file files=()
+    for file in "$@"; do
+      [[ $file =~ ^(kernels/cuda|comm/nccl|plugins|tests/cuda)/ ]] || files+=("$file")
+    done
+    ((${#files[@]} > 0)) || return 0
+    set -- "${files[@]}"
+  fi
   # CI has to end on time even with an empty cache, however large the tree grows.
   [[ ${CI:-} != true ]] || set -- --budget 1200 "$@"
   python tools/clang_tidy.py --toolchain "$LOCKSTEP_PREFIX" --cache "$CACHE/clang-tidy" "$@"

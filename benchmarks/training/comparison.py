@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from contenders import CORES, Inputs, PyTorch, Trial, train_with_lockstep
-from peer.training import LOSS_TOLERANCE
-from workloads import ADAMW
+from peer.settings import BF16_LOSS_TOLERANCE, LOSS_TOLERANCE
+from workloads import ADAMW, Setting
 
 HEADER = """\
 | Workload | Workers | Lockstep ms | PyTorch ms | Speed-up (range) | Floor ms | Over floor \
@@ -20,11 +20,13 @@ HEADER = """\
 | --- | --- | --- | --- | --- | --- | --- | --- | --- |"""
 
 
-def machine() -> str:
+def machine(setting: Setting) -> str:
+    if setting.device == "cuda":
+        return f"{setting.precision} on {torch.cuda.get_device_name()}, PyTorch {torch.__version__}"
     cpu = dict(re.findall(r"^(.*?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
     name = "{} (family {}, model {})".format(*map(cpu.get, ("model name", "cpu family", "model")))
     vectors = torch.backends.cpu.get_cpu_capability()
-    return f"{CORES} cores of {name}, {vectors}, PyTorch {torch.__version__}"
+    return f"{setting.precision} on {CORES} cores of {name}, {vectors}, PyTorch {torch.__version__}"
 
 
 def progress(text: str) -> None:
@@ -43,9 +45,10 @@ class Comparison:
 
     @property
     def losses_match(self) -> bool:
-        return self.loss_gap <= LOSS_TOLERANCE
+        exact = self.inputs.setting.precision == "f32"
+        return self.loss_gap <= (LOSS_TOLERANCE if exact else BF16_LOSS_TOLERANCE)
 
-    def row(self, floor: float) -> str:
+    def row(self, floor: float | None) -> str:
         sides = (self.ours, self.theirs)
         rounds = [[trial.step_time(self.inputs.workload.warmup) for trial in s] for s in sides]
         ratios = [theirs / ours for ours, theirs in zip(*rounds, strict=True)]
@@ -57,8 +60,8 @@ class Comparison:
             milliseconds(ours),
             f"{milliseconds(theirs)} ({self.mode})",
             speed_up if self.losses_match else "none: the losses differ",
-            milliseconds(floor),
-            f"{ours / floor:.2f} / {theirs / floor:.2f}",
+            milliseconds(floor) if floor else "–",
+            f"{ours / floor:.2f} / {theirs / floor:.2f}" if floor else "–",
             " / ".join(str(max(trial.peak_bytes for trial in side) >> 20) for side in sides),
             f"{self.loss_gap:.0e} in {self.compared_steps} steps",
         ]
@@ -71,7 +74,9 @@ def milliseconds(seconds: float) -> str:
 
 def faster_mode(inputs: Inputs, workers: int, cache: Path) -> str:
     """Eager or compiled, timed once for each machine and remembered."""
-    record = cache / "modes" / re.sub(r"\W+", "-", f"{inputs.name} {workers} {machine()}")
+    record = (
+        cache / "modes" / re.sub(r"\W+", "-", f"{inputs.name} {workers} {machine(inputs.setting)}")
+    )
     if not record.exists():
         workload, times = inputs.workload, {}
         for mode in ("eager", "compile"):

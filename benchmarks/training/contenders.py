@@ -6,13 +6,14 @@ import re
 import subprocess
 import sys
 import uuid
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from statistics import fmean, median
 from typing import Self
 
+from models import make_data, make_model, save_start
 from peer.runs import Config, launch
-from workloads import WORKLOADS, save_start
+from workloads import Setting
 
 CORES = len(os.sched_getaffinity(0))
 
@@ -34,15 +35,16 @@ class Trial:
 class Inputs:
     """A workload's files."""
 
-    def __init__(self, name: str, folder: Path) -> None:
-        self.name, self.folder, self.workload = name, folder, WORKLOADS[name]
+    def __init__(self, name: str, folder: Path, setting: Setting) -> None:
+        self.name, self.folder, self.setting = name, folder, setting
+        self.workload = setting.workload(name)
         self.weights = folder / "start.safetensors"
-        save_start(self.workload.make_model(), self.weights)
-        data = self.workload.make_data()
+        save_start(make_model(self.workload), self.weights)
+        data = make_data(self.workload)
         self.data = {**data.options(), "shuffle": False, "train": data.save(folder / "train")}
 
     def job(self, workers: int, optimizer: Config, steps: int) -> Config:
-        train = {"batch": self.workload.batch, "steps": steps}
+        train = {"batch": self.workload.batch, "steps": steps, "precision": self.setting.precision}
         if self.workload.model["type"] == "resnet":
             # DDP takes batch norm's statistics on each worker alone.
             train["micro_batch"] = self.workload.batch // workers
@@ -51,7 +53,11 @@ class Inputs:
             "data": self.data,
             "train": train,
             "optimizer": optimizer,
-            "cluster": {"workers": workers, "threads": threads_each(workers)},
+            "cluster": {
+                "workers": workers,
+                "threads": threads_each(workers),
+                "device": self.setting.device,
+            },
         }
 
     def fresh_path(self) -> Path:
@@ -84,11 +90,20 @@ class PyTorch:
             "OMP_NUM_THREADS": str(threads_each(workers)),
             "GLOO_SOCKET_IFNAME": "lo",
             "TORCHINDUCTOR_CACHE_DIR": str(cache / "inductor"),
-            # A pool of compilers would stay beside the timed steps.
-            "TORCHINDUCTOR_COMPILE_THREADS": "1",
         }
+        if inputs.setting.device == "cpu":
+            # A pool of compilers would stay beside the timed steps.
+            environment["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
         script = Path(__file__).with_name("torch_worker.py")
-        arguments = [script, inputs.name, mode, inputs.weights, inputs.fresh_path(), workers]
+        arguments = [
+            script,
+            inputs.name,
+            *astuple(inputs.setting),
+            mode,
+            inputs.weights,
+            inputs.fresh_path(),
+            workers,
+        ]
         self.processes = [
             subprocess.Popen(
                 [sys.executable, "-s", *map(str, arguments), str(rank)],

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from models import make_data, make_model
 from workloads import Workload
 
 
@@ -23,9 +24,9 @@ def layer_lines(workload: Workload) -> list[str]:
             window = (module.kernel_size[0], module.stride[0], module.padding[0])
             layers["conv", (wants_gradient, *x.shape, module.out_channels, *window)] += 1
 
-    inputs = workload.make_data().batch(0, workload.batch)[0].to("meta")
+    inputs = make_data(workload).batch(0, workload.batch)[0].to("meta")
     with torch.device("meta"):
-        model = workload.make_model()
+        model = make_model(workload)
     for module in model.modules():
         module.register_forward_pre_hook(record)
     model(inputs)

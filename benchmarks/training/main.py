@@ -1,4 +1,4 @@
-"""Times training beside PyTorch, in f32, and prints a Markdown table. See docs/benchmarks.md."""
+"""Times training beside PyTorch and prints a Markdown table. See docs/benchmarks.md."""
 
 import argparse
 import sys
@@ -6,11 +6,13 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import torch
+
 from comparison import HEADER, compare, faster_mode, machine, progress
 from contenders import Inputs, clear_tuning_variables
 from floor import measure_floor
 from startup import seconds_to_first_step
-from workloads import WORKLOADS
+from workloads import WORKLOADS, Setting
 
 
 def parse_options() -> argparse.Namespace:
@@ -18,8 +20,10 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("./dev bench", description=__doc__)
     parser.add_argument("names", nargs="*", choices=names, help="by default, all")
     parser.add_argument(
-        "--workers", type=int, action="append", help="may be repeated; by default 1 and 2"
+        "--workers", type=int, action="append", help="may be repeated; by default 1, and on CPUs 2"
     )
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--precision", choices=["f32", "bf16"], default="f32")
     parser.add_argument("--rounds", type=int, default=3, help="by default 3; publish no fewer")
     parser.add_argument(
         "--mode",
@@ -27,22 +31,27 @@ def parse_options() -> argparse.Namespace:
         default="best",
         help="PyTorch's mode; by default the faster. eager skips compiling, for a quick look",
     )
-    parser.add_argument("--floor", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--floor", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--cache", type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_args()
     options.names = options.names or names
-    options.workers = options.workers or [1, 2]
+    options.workers = options.workers or ([1, 2] if options.device == "cpu" else [1])
+    options.setting = Setting(options.device, options.precision)
     if min(options.rounds, *options.workers) < 1:
         parser.error("--rounds and --workers must be at least 1")
-    for name, workload in WORKLOADS.items():
-        if name in options.names and any(workload.batch % n for n in options.workers):
-            parser.error(f"--workers must divide {name}'s batch of {workload.batch}")
+    for name in WORKLOADS:
+        batch = options.setting.workload(name).batch
+        if name in options.names and any(batch % n for n in options.workers):
+            parser.error(f"--workers must divide {name}'s batch of {batch}")
+    if options.device == "cuda" and torch.cuda.device_count() < max(options.workers):
+        parser.error("this PyTorch sees too few GPUs. See docs/gpus.md for ./dev gpu-bundle")
     return options
 
 
 def run_workload(inputs: Inputs, options: argparse.Namespace) -> tuple[list[str], bool]:
     """The table's rows, and whether all the losses matched."""
-    floor = measure_floor(inputs.workload, options.floor)
+    has_floor = options.floor and options.setting == Setting("cpu", "f32")
+    floor = measure_floor(inputs.workload, options.floor) if has_floor else None
     results = []
     for workers in options.workers:
         progress(f"{inputs.name}, workers: {workers}")
@@ -66,14 +75,16 @@ def main() -> int:
     options = parse_options()
     clear_tuning_variables()
     rows: list[str] = []
-    notes = [f"{machine()}. Rounds: {options.rounds}. Pairs are Lockstep / PyTorch."]
+    notes = [f"{machine(options.setting)}. Rounds: {options.rounds}. Pairs are Lockstep / PyTorch."]
     all_match = True
     for name in options.names:
         with TemporaryDirectory(prefix="lockstep-bench-") as folder:
             if name == "startup":
-                notes.append(run_startup(Inputs("mlp", Path(folder)), options.rounds))
+                notes.append(
+                    run_startup(Inputs("mlp", Path(folder), options.setting), options.rounds)
+                )
             else:
-                new_rows, match = run_workload(Inputs(name, Path(folder)), options)
+                new_rows, match = run_workload(Inputs(name, Path(folder), options.setting), options)
                 rows += new_rows
                 all_match &= match
     if rows:

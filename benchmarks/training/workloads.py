@@ -1,16 +1,9 @@
 """The benchmark's workloads. docs/benchmarks.md describes them."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-import torch
-from safetensors.torch import load_file
-from torch import nn
-
-from lean_gpt2 import LeanGpt2, swap_layout
-from peer.data import Dataset, images, tokens
 from peer.runs import Config
-from peer.training import RELU_SETTING, RESNET_SETTING, make_vision_model, save_weights
+from peer.settings import RELU_SETTING, RESNET_SETTING, TRANSFORMER_SETTING
 
 ADAMW: Config = {"type": "adamw", "lr": 1e-3}
 
@@ -24,28 +17,6 @@ class Workload:
     warmup: int
     # The optimizer and steps for comparing losses, where rounding would drive AdamW's apart.
     check: tuple[Config, int] | None = None
-
-    def make_data(self) -> Dataset:
-        count = self.batch * min(self.steps, 50)
-        if self.model["type"] == "gpt2":
-            return tokens(count, self.sample[0], self.model["vocab"])
-        return images(count, self.sample)
-
-    def make_model(self) -> nn.Module:
-        """The same weights at every call."""
-        torch.manual_seed(0)
-        if self.model["type"] == "gpt2":
-            return LeanGpt2(self.model)
-        return make_vision_model(self.model, torch.zeros(1, *self.sample))
-
-
-def save_start(model: nn.Module, file: Path) -> None:
-    save_weights(swap_layout(model.state_dict()), file)
-
-
-def load_start(model: nn.Module, file: Path) -> None:
-    # The file lacks GPT-2's tied head.
-    model.load_state_dict(swap_layout(load_file(file)), strict=False)
 
 
 def sequential(*layers: str | Config) -> Config:
@@ -101,3 +72,23 @@ WORKLOADS = {
         warmup=1,
     ),
 }
+
+
+def for_gpu(name: str) -> Workload:
+    """Steps are short there, and the first few compile and capture."""
+    workload = WORKLOADS[name]
+    steps = {"mlp": 500, "cnn": 300, "gpt2": 25}.get(name, 100)
+    check = workload.check or TRANSFORMER_SETTING
+    workload = replace(workload, steps=steps, warmup=steps // 5, check=check)
+    return replace(workload, sample=(1024,), batch=16) if name == "gpt2" else workload
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What both sides compute on, and in."""
+
+    device: str = "cpu"
+    precision: str = "f32"
+
+    def workload(self, name: str) -> Workload:
+        return WORKLOADS[name] if self.device == "cpu" else for_gpu(name)

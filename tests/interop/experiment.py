@@ -14,7 +14,8 @@ from transformers import GPT2Config, GPT2LMHeadModel
 
 from peer.data import batch_bounds
 from peer.runs import launch
-from peer.training import LOSS_TOLERANCE, make_optimizer, make_vision_model, matches, save_weights
+from peer.settings import LOSS_TOLERANCE
+from peer.training import make_optimizer, make_vision_model, matches, save_weights
 
 IGNORED = -100
 
@@ -106,7 +107,7 @@ class Experiment:
             self.job["data"]["eval"] = eval_data.save(folder / "eval")
 
     def launch(self, workers=1):
-        job = {**self.job, "cluster": {"workers": workers}}
+        job = {**self.job, "cluster": {"workers": workers, "device": "cpu"}}
         run = launch(job, self.folder / f"run-{next(self.launches)}", timeout=120)
         assert set(run.series("workers")) == {workers}
         return run

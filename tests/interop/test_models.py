@@ -11,7 +11,7 @@ from transformers import GPT2LMHeadModel
 from experiment import Experiment, gpt2_config
 from models import BATCH_NORM_CNN, GPT2, MLP, RELU_CNN, resnet
 from peer.data import images, tokens
-from peer.training import BATCH_NORM_SETTING, RELU_SETTING, RESNET_SETTING, TRANSFORMER_SETTING
+from peer.settings import BATCH_NORM_SETTING, RELU_SETTING, RESNET_SETTING, TRANSFORMER_SETTING
 
 # No batch divides among three workers, and each epoch ends with a short one.
 DIGITS = images(304, (1, 28, 28)).split(203)

@@ -6,7 +6,7 @@ import pytest
 from experiment import IGNORED, Experiment
 from models import BATCH_NORM_CNN, GPT2, SMOOTH_MLP, linear, sequential
 from peer.data import Arrays, images, tokens
-from peer.training import BATCH_NORM_SETTING, TRANSFORMER_SETTING
+from peer.settings import BATCH_NORM_SETTING, TRANSFORMER_SETTING
 
 DATA = images(109, (1, 8, 8))
 SGD = {"type": "sgd", "lr": 0.05}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 # A job file, or one of its sections.
-type Config = dict[str, Any]
+Config = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Run:
         return [step[key] for step in self.events("step")]
 
     def peak_bytes(self) -> int:
-        """The resident memory of the largest worker."""
+        """The memory of the largest worker: resident, or on its GPU."""
         workers = json.loads((self.folder / "status.json").read_text())["workers"]
         return max(int(worker["peak_bytes"]) for worker in workers)
 

@@ -11,13 +11,6 @@ from peer.resnet import resnet
 from peer.runs import Config
 from peer.sequential import sequential
 
-# What "the losses match" means, and the settings in which rounding alone stays well inside it.
-LOSS_TOLERANCE = 1e-4
-TRANSFORMER_SETTING = ({"type": "adamw", "lr": 1e-3}, 20)
-RELU_SETTING = ({"type": "sgd", "lr": 0.01, "momentum": 0.9}, 20)
-BATCH_NORM_SETTING = ({"type": "sgd", "lr": 1e-3}, 20)
-RESNET_SETTING = ({"type": "sgd", "lr": 1e-4}, 3)
-
 
 def make_vision_model(model: Config, inputs: torch.Tensor) -> nn.Module:
     """A `sequential` or a `resnet` for batches like `inputs`."""

@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# The gpu-bundle command of ./dev.
+
+MOST_BUNDLE_BYTES=$((48 << 20))
+
+# Prints the libraries that the files $@ load, but for the C library's and NVIDIA's.
+bundled_libraries() {
+  ldd "$@" | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|resolv|util|cuda|cudart|cublasLt|cudnn|nvrtc|nccl)\.so/ {
+    print $3
+  }' | sort -u
+}
+
+make_gpu_bundle() {
+  local name=lockstep-gpu-bundle
+  local folder=$ROOT/build/$name archive=$ROOT/build/$name.tar.xz library
+  build_commands_if_stale
+  builds_cuda || die "the bundle needs the CUDA plug-in, which this build lacks:" \
+    "$(sed -n 's/^# Without CUDA: //p' "$ROOT/.toolchain.bazelrc")"
+  command -v xz >/dev/null || die "the bundle needs xz on PATH"
+  enter_toolchain
+  rm -rf "$folder"
+  mkdir -p "$folder"/{bin,lib,libexec,python/gpu_bundle,python/peer}
+  cp "$BIN"/{trainctl,traind,liblockstep_cuda.so} "$folder/libexec"
+  while read -r library; do
+    "$LOCKSTEP_PREFIX/bin/x86_64-conda-linux-gnu-strip" --strip-debug -o "$folder/lib/${library##*/}" "$library"
+  done < <(bundled_libraries "$folder"/libexec/*)
+  cp "$ROOT/tools/gpu_bundle/run" "$ROOT/LICENSE" "$folder"
+  cp "$ROOT/tools/gpu_bundle/trainctl" "$folder/bin"
+  cp "$ROOT"/tools/gpu_bundle/*.py "$folder/python/gpu_bundle"
+  cp "$ROOT"/tools/peer/*.py "$folder/python/peer"
+  cp "$ROOT"/benchmarks/training/*.py "$folder/python"
+  tar -C "$ROOT/build" -c "$name" | xz -2 --threads=0 >"$archive"
+  rm -rf "$folder"
+  (($(stat -c %s "$archive") < MOST_BUNDLE_BYTES)) || die "$archive is over 48 MiB"
+  echo "$archive"
+}
