@@ -1,6 +1,7 @@
 #include "comm/nccl/session.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
 #include <utility>
 
@@ -36,16 +37,30 @@ ncclUniqueId MeetInStore(const GroupOptions& options, Store& store) {
   return id;
 }
 
+// Both calls wait for the other ranks of this host, and a frozen one never answers. So they run on
+// a thread that needs nothing but the communicator, and can be left behind.
+std::future<void> StartRelease(ncclComm_t comm, int gpu, ncclResult_t (*release)(ncclComm_t)) {
+  std::packaged_task<void()> task([=] {
+    if (const cudaError_t status = cudaSetDevice(gpu); status != cudaSuccess)
+      cuda::WarnOfFailedRelease(status);
+    const ncclResult_t result = release(comm);
+    if (result != ncclSuccess && result != ncclInProgress) cuda::WarnOfFailedRelease(result);
+  });
+  std::future<void> done = task.get_future();
+  std::thread(std::move(task)).detach();
+  return done;
+}
+
 }  // namespace
 
 NcclSession::NcclSession(const GroupOptions& options, Store& store, int gpu)
-    : rank_(options.rank), patience_(options.deadline), watchdog_([this, gpu] { Watch(gpu); }) {
+    : rank_(options.rank), gpu_(gpu), patience_(options.deadline), watchdog_([this] { Watch(); }) {
   try {
     cuda::UseGpu(gpu);
     Join(options, store);
   } catch (...) {
     Fail(Error(ErrorKind::kAborted, "the group was never joined"));
-    watchdog_.join();
+    AwaitRelease();
     throw;
   }
 }
@@ -53,7 +68,15 @@ NcclSession::NcclSession(const GroupOptions& options, Store& store, int gpu)
 NcclSession::~NcclSession() {
   Leave();
   Fail(Error(ErrorKind::kAborted, "the group was left"));
+  AwaitRelease();
+}
+
+void NcclSession::AwaitRelease() {
   watchdog_.join();
+  if (released_.valid() &&
+      released_.wait_for(std::min(patience_, kLeavePatience)) == std::future_status::timeout) {
+    std::fprintf(stderr, "warning: NCCL still waits for a peer, and is left behind\n");
+  }
 }
 
 void NcclSession::Join(const GroupOptions& options, Store& store) {
@@ -72,7 +95,7 @@ void NcclSession::Leave() {
   if (error_) return;
   Note(ncclCommFinalize(comm_));
   Settle(lock, Clock::now() + kLeavePatience);
-  if (!error_) Note(ncclCommDestroy(std::exchange(comm_, nullptr)));
+  if (!error_) released_ = StartRelease(std::exchange(comm_, nullptr), gpu_, ncclCommDestroy);
 }
 
 void NcclSession::Note(ncclResult_t result) {
@@ -139,21 +162,16 @@ void NcclSession::ThrowIfFailed() {
   if (error_) throw Error(*error_);
 }
 
-void NcclSession::Watch(int gpu) {
+void NcclSession::Watch() {
   std::unique_lock lock(mutex_);
   while (!changed_.wait_for(lock, kWatchInterval, [this] { return error_.has_value(); })) {
     IsBusy();
     if (error_ || !deadline_ || Clock::now() < *deadline_) continue;
     error_ = Failure("worker ", rank_, " got no answer before the collective's deadline");
   }
-  ncclComm_t comm = std::exchange(comm_, nullptr);
-  lock.unlock();
-  if (comm == nullptr) return;
   // This stops the kernels at once, but returns only when the graphs that hold them are gone.
-  if (const cudaError_t status = cudaSetDevice(gpu); status != cudaSuccess)
-    cuda::WarnOfFailedRelease(status);
-  const ncclResult_t result = ncclCommAbort(comm);
-  if (result != ncclSuccess && result != ncclInProgress) cuda::WarnOfFailedRelease(result);
+  if (comm_ != nullptr)
+    released_ = StartRelease(std::exchange(comm_, nullptr), gpu_, ncclCommAbort);
 }
 
 }  // namespace lockstep

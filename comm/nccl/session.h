@@ -5,6 +5,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <functional>
+#include <future>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -37,7 +38,8 @@ class NcclSession {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void Watch(int gpu);
+  void Watch();
+  void AwaitRelease();
   void Join(const GroupOptions& options, Store& store);
   void Leave();
   // These need the mutex.
@@ -46,12 +48,14 @@ class NcclSession {
   void Settle(std::unique_lock<std::mutex>& lock, Clock::time_point deadline);
 
   const int rank_;
+  const int gpu_;
   const std::chrono::milliseconds patience_;
   std::mutex mutex_;  // NCCL takes one call on a communicator at a time.
   std::condition_variable changed_;
   ncclComm_t comm_ = nullptr;
   std::optional<Error> error_;
   std::optional<Clock::time_point> deadline_;  // While the host waits.
+  std::future<void> released_;
   std::thread watchdog_;
 };
 

@@ -31,7 +31,8 @@ class CudaDevice final : public Device {
       : stream_(options.index),
         allocator_(options.index),
         uploader_(stream_, allocator_),
-        context_(stream_, CapabilityOf(options.index), options.tf32) {}
+        context_(stream_, CapabilityOf(options.index), allocator_.memory().total_bytes,
+                 options.tf32) {}
 
   // Queued work may still read the uploader's memory and the loaded kernels.
   ~CudaDevice() override {

@@ -7,6 +7,7 @@
 #include "kernels/base/file/test_folder.h"
 #include "kernels/cuda/codegen/generate.h"
 #include "kernels/cuda/emulator/emulator.h"
+#include "kernels/testing/check.h"
 #include "kernels/testing/table_run.h"
 
 namespace lockstep::cuda {
@@ -147,6 +148,30 @@ TEST(CudaDevice, ScatterAddTakesMoreChunksThanAWarpHasLanes) {
       {drawn(DType::kF32, {34'000, 3}), drawn(DType::kI64, {34'000})},
       {{TensorDesc::RowMajor(DType::kF32, {37, 3})}}};
   EXPECT_EQ(kernel_testing::FindFirstFault(*OpenGpu({}), {test}), "");
+}
+
+TEST(CudaDevice, AttentionsGradientComesInPiecesThatBoundItsWorkspace) {
+  using kernel_testing::HostTensor;
+  constexpr int64_t kScoreBytes = int64_t{2} * 128 * 128;
+  kernel_testing::Dice dice(1);
+  const TensorDesc heads = TensorDesc::RowMajor(DType::kBf16, {4, 4, 128, 8});
+  const auto drawn = [&] { return HostTensor(heads, [&] { return dice.Uniform(-1, 1); }); };
+  const kernel::Attention op = {.scale = 0.3, .causal = true};
+  const std::vector<HostTensor> qkv = {drawn(), drawn(), drawn()};
+  const std::vector<HostTensor> saved = kernel_testing::RunReference(
+      op, qkv, {heads, TensorDesc::RowMajor(DType::kF32, {4, 4, 128})});
+  const kernel_testing::Output gradient = {heads, {.relative = 1.0 / 128, .magnitude = 0.01}};
+  const kernel_testing::Case test = {kernel::AttentionGrad{op},
+                                     {drawn(), qkv[0], qkv[1], qkv[2], saved[0], saved[1]},
+                                     {gradient, gradient, gradient},
+                                     /*aligned=*/true};
+  for (const auto& [room, piece] : {std::pair{1, 1}, {3, 2}, {13, 8}, {99, 16}}) {
+    setenv("EMULATED_GPU_BYTES", std::to_string(int64_t{64} * room * kScoreBytes).c_str(), 1);
+    const std::unique_ptr<Device> device = OpenGpu({});
+    unsetenv("EMULATED_GPU_BYTES");  // The operands would not fit.
+    EXPECT_EQ(device->Prepare(ChooseSpec(*device, test))->scratch_bytes() / kScoreBytes, piece);
+    EXPECT_EQ(kernel_testing::FindFirstFault(*device, {test}), "");
+  }
 }
 
 std::string CopySource(const Shape& shape, int64_t alignment) {

@@ -231,6 +231,14 @@ TEST(EmulatedNccl, APeerThatLeavesFailsTheCollective) {
               HasSubstr("NCCL failed on worker 0"));
 }
 
+TEST(EmulatedNccl, ARankCanLeaveThoughNcclWaitsForAFrozenPeer) {
+  std::atomic<bool>& hangs = cuda::emulator::NcclReleaseHangs();
+  hangs = true;
+  EXPECT_NO_THROW(RunOnGpus(true, 2, [](Communicator&, Device&) {}, std::chrono::seconds(1)));
+  hangs = false;
+  hangs.notify_all();
+}
+
 TEST(EmulatedNccl, APeerThatHangsMeetsTheDeadline) {
   EXPECT_THAT(LonelyAllReduce(
                   ErrorKind::kFailed, [](Communicator&, std::latch& ended) { ended.wait(); },

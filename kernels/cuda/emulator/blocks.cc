@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -94,7 +93,7 @@ class BlockRunner {
   // As if Serve had just been called: the stack is 8 bytes short of a multiple of 16.
   static void Reset(Thread& thread) {
     void** entry = thread.stack.data() + kStackWords - 2;
-    *entry = std::bit_cast<void*>(&Serve);
+    *entry = reinterpret_cast<void*>(&Serve);
     thread.top = static_cast<void*>(entry - kSavedRegisters);
   }
 

@@ -184,8 +184,14 @@ std::optional<DnnPlan> BuildDnnPlan(Handles& /*handles*/, const KernelSpec& spec
     return std::nullopt;
   }
   ++emulator::Count().dnn_plans;
+  int64_t workspace_bytes = 0;
+  if (kernel::IsAnyOf<kernel::AttentionGrad>(spec.op)) {
+    const Shape& q = spec.inputs[1].shape;
+    workspace_bytes = 2 * q[0] * q[1] * q[2] * spec.inputs[2].shape[2];  // As cuDNN 9.19 asks.
+  }
   return DnnPlan{
-      0, [spec](std::span<void* const> operands, void* /*workspace*/, const GpuStream& stream) {
+      workspace_bytes,
+      [spec](std::span<void* const> operands, void* /*workspace*/, const GpuStream& stream) {
         Check(emulator::EnqueueReference(stream.Use(), spec, {operands.begin(), operands.end()}),
               "run cuDNN's kernel");
       }};

@@ -27,6 +27,9 @@ struct Counters {
 };
 Counters& Count();
 
+// While it is set, releasing an NCCL communicator blocks, as it does beside a frozen peer.
+std::atomic<bool>& NcclReleaseHangs();
+
 // Compiles a file that ends with LOCKSTEP_MODULE. Headers under `overrides` replace the project's.
 Module CompileModule(const std::string& source, const std::string& overrides = "");
 

@@ -14,9 +14,16 @@
 #include <vector>
 
 #include "kernels/base/dtype.h"
+#include "kernels/cuda/emulator/emulator.h"
 #include "kernels/cuda/emulator/state.h"
 
 namespace lockstep::cuda::emulator {
+
+std::atomic<bool>& NcclReleaseHangs() {
+  static std::atomic<bool> hangs = false;
+  return hangs;
+}
+
 namespace {
 
 using Message = std::vector<std::byte>;
@@ -177,6 +184,7 @@ ncclResult_t ncclCommFinalize(ncclComm_t /*comm*/) { return ncclSuccess; }
 
 // Its peers get what it has sent, and fail if they wait for more.
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  NcclReleaseHangs().wait(true);
   const std::scoped_lock lock(Mutex());
   Of(comm)->aborted = true;
   Of(comm)->group->broken = true;

@@ -152,7 +152,11 @@ std::unique_ptr<DnnGraph> DnnGraph::Choose(const KernelSpec& spec, const DnnTarg
   return graph.check_support().is_good() ? std::move(result) : nullptr;
 }
 
-bool DnnGraph::Build() { return frontend_->graph.build_plans().is_good(); }
+std::optional<std::string> DnnGraph::Build() {
+  fe::error_t result = frontend_->graph.build_plans();
+  if (result.is_good()) return std::nullopt;
+  return absl::StrCat(result.get_message(), " ", fe::detail::get_last_error_string_());
+}
 
 int64_t DnnGraph::workspace_bytes() const {
   int64_t bytes = 0;

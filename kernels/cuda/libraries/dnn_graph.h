@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -29,8 +30,8 @@ class DnnGraph {
   static std::unique_ptr<DnnGraph> Choose(const KernelSpec& spec, const DnnTarget& target);
   ~DnnGraph();
 
-  // Compiles and loads the first of those engines that it can, and says whether there was one.
-  bool Build();
+  // Compiles and loads the first of those engines that it can, or else returns why it cannot.
+  std::optional<std::string> Build();
   int64_t workspace_bytes() const;
   // The operands are the inputs, then the outputs.
   void Run(cudnnHandle_t handle, std::span<void* const> operands, void* workspace) const;

@@ -102,6 +102,9 @@ bool Product::Choose() {
       cublasLtMatmulAlgoGetHeuristic(handles_.blas(), operation_.get(), b_.get(), a_.get(),
                                      y_.get(), y_.get(), handle, 1, &choice_, &found);
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+  // An epilogue that it lacks may also count as a bad value.
+  if (status == CUBLAS_STATUS_INVALID_VALUE && (problem_.has_bias || problem_.activation))
+    return false;
   Check(status, "choose an algorithm");
   return found > 0 && choice_.state == CUBLAS_STATUS_SUCCESS;
 }

@@ -42,7 +42,7 @@ class Chain final : public Kernel {
 
   // One of our own kernels, which the type that `arguments` returns names.
   template <typename Binder>
-  void Launch(const Grid& grid, Binder arguments) {
+  void Launch(const Grid& grid, const Binder& arguments) {
     if (grid.blocks == 0) return;
     CheckLimits(grid);
     const Functions::Id id =

@@ -11,10 +11,11 @@ namespace lockstep::cuda {
 
 // What the kernels of one device share.
 struct Context {
-  Context(const GpuStream& stream, int capability, bool tf32)
-      : tf32(tf32), functions(capability), handles(stream) {}
+  Context(const GpuStream& stream, int capability, int64_t memory_bytes, bool tf32)
+      : tf32(tf32), memory_bytes(memory_bytes), functions(capability), handles(stream) {}
 
   bool tf32;
+  int64_t memory_bytes;  // All that the GPU has.
   Functions functions;
   Handles handles;
   // By kernel and layouts. Planning may take a second, and a model's layers repeat.

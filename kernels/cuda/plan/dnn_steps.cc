@@ -70,7 +70,8 @@ const DnnPlan* FindDnnPlan(Chain& chain, const KernelSpec& spec) {
 }
 
 void AddDnnPlan(Chain& chain, const DnnPlan& plan, const KernelSpec& spec,
-                const std::vector<Operand>& inputs, const std::vector<Operand>& outputs) {
+                const std::vector<Operand>& inputs, const std::vector<Operand>& outputs,
+                std::optional<Operand> workspace) {
   std::vector<Operand> places;
   places.reserve(inputs.size() + outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -78,7 +79,8 @@ void AddDnnPlan(Chain& chain, const DnnPlan& plan, const KernelSpec& spec,
   }
   for (size_t i = 0; i < outputs.size(); ++i)
     places.push_back(PlaceFor(chain, outputs[i], spec.outputs[i]));
-  chain.Add([&plan, places, workspace = chain.Workspace(plan.workspace_bytes),
+  if (!workspace) workspace = chain.Workspace(plan.workspace_bytes);
+  chain.Add([&plan, places, workspace = *workspace,
              addresses = std::vector<void*>(places.size())](const Call& call) mutable {
     for (size_t i = 0; i < places.size(); ++i) addresses[i] = call.At(places[i]);
     plan.run(addresses, call.At(workspace), call.stream);

@@ -21,8 +21,10 @@ void CopyIfApart(Chain& chain, const Operand& from, const Operand& to);
 
 // Null if cuDNN has no engine for the spec, which is in dnn_graph.h's terms.
 const DnnPlan* FindDnnPlan(Chain& chain, const KernelSpec& spec);
-// Adds that plan, between copies of the operands that do not lie as the spec has them.
+// Adds that plan, between copies of the operands that do not lie as the spec has them. It gets a
+// workspace of its own unless one is given.
 void AddDnnPlan(Chain& chain, const DnnPlan& plan, const KernelSpec& spec,
-                const std::vector<Operand>& inputs, const std::vector<Operand>& outputs);
+                const std::vector<Operand>& inputs, const std::vector<Operand>& outputs,
+                std::optional<Operand> workspace = {});
 
 }  // namespace lockstep::cuda

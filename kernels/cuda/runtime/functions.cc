@@ -34,6 +34,7 @@ cudaKernel_t Functions::Library::Find(const char* name) const {
 
 Functions::Id Functions::Own(const char* name) {
   if (const auto known = ids_.find(name); known != ids_.end()) return known->second;
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): an image holds its own size.
   if (!own_.handle) own_.Load(OwnKernelImages()[0].contents.data());
   kernels_.push_back(own_.Find(name));
   return ids_[name] = kernels_.size() - 1;
