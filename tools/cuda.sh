@@ -26,46 +26,46 @@ dotted() { echo "$(($1 / 10000)).$(($1 / 100 % 100))"; }
 # The functions below print lines of .toolchain.bazelrc, or one line that says why they cannot.
 
 find_toolkit() {
-  local root=$1 include lib headers compiler
-  if ! include=$(folder_with cuda_runtime_api.h "$root"/{,targets/x86_64-linux/}include) ||
-    ! lib=$(folder_with libcublasLt.so "$root"/{lib64,lib,targets/x86_64-linux/lib}) ||
-    [[ ! -x $root/bin/nvcc || ! -e $lib/libnvrtc.so ]]; then
-    echo "$root is not a whole CUDA toolkit, with nvcc, cuBLAS and NVRTC"
+  local home=$1 include lib headers compiler
+  if ! include=$(folder_with cuda_runtime_api.h "$home"/{,targets/x86_64-linux/}include) ||
+    ! lib=$(folder_with libcublasLt.so "$home"/{lib64,lib,targets/x86_64-linux/lib}) ||
+    [[ ! -x $home/bin/nvcc || ! -e $lib/libnvrtc.so ]]; then
+    echo "$home is not a whole CUDA toolkit, with nvcc, cuBLAS and NVRTC"
     return 1
   fi
   headers=$(defined_number "$include/cuda_runtime_api.h" CUDART_VERSION)
   headers=$((headers / 1000)).$((headers % 1000 / 10))
-  compiler=$("$root/bin/nvcc" --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p')
+  compiler=$("$home/bin/nvcc" --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p')
   if [[ $headers != "$compiler" ]]; then
-    echo "in $root, nvcc is CUDA ${compiler:-of no known version} but the headers are CUDA $headers"
+    echo "in $home, nvcc is CUDA ${compiler:-of no known version} but the headers are CUDA $headers"
     return 1
   elif ((${headers%.*} * 1000 < LEAST_CUDA)); then
-    echo "$root is CUDA $headers, and $((LEAST_CUDA / 1000)).0 is the least that works"
+    echo "$home is CUDA $headers, and $((LEAST_CUDA / 1000)).0 is the least that works"
     return 1
   fi
-  printf 'build --repo_env=LOCKSTEP_%s\n' "NVCC=$root/bin/nvcc" "CUDA_INCLUDE=$include" "CUDA_LIB=$lib"
+  printf 'build --repo_env=LOCKSTEP_%s\n' "NVCC=$home/bin/nvcc" "CUDA_INCLUDE=$include" "CUDA_LIB=$lib"
 }
 
 # For the library called $1, whose version is in the header $2 and must be at least $3. It is in
 # the folder $4 if that is given, and otherwise in the toolkit $5 or the system's folders.
 find_library() {
-  local name=$1 header=$2 least=$3 roots=("$5" "$5/targets/x86_64-linux" /usr) root include lib version
-  [[ -z $4 ]] || roots=("$4")
-  for root in "${roots[@]}"; do
-    include=$(folder_with "$header" "$root"/include{,/x86_64-linux-gnu}) || continue
+  local name=$1 header=$2 least=$3 homes=("$5" "$5/targets/x86_64-linux" /usr) home include lib version
+  [[ -z $4 ]] || homes=("$4")
+  for home in "${homes[@]}"; do
+    include=$(folder_with "$header" "$home"/include{,/x86_64-linux-gnu}) || continue
     version=$(header_version "$include/$header" "${name^^}")
     # A wheel has the library only under its versioned name.
-    lib=$(folder_with "lib${name,,}.so.$((version / 10000))" "$root"/{lib64,lib,lib/x86_64-linux-gnu}) ||
+    lib=$(folder_with "lib${name,,}.so.$((version / 10000))" "$home"/{lib64,lib,lib/x86_64-linux-gnu}) ||
       continue
     if ((version < least)); then
-      echo "$root has $name $(dotted "$version"), and $(dotted "$least") is the least that works"
+      echo "$home has $name $(dotted "$version"), and $(dotted "$least") is the least that works"
       return 1
     fi
     printf 'build --repo_env=LOCKSTEP_%s\n' "${name^^}_INCLUDE=$include" \
       "${name^^}_LIBRARY=$lib/lib${name,,}.so.$((version / 10000))"
     return
   done
-  echo "$name was not found in ${roots[*]}. Install it, or set ${name^^}_HOME"
+  echo "$name was not found in ${homes[*]}. Install it, or set ${name^^}_HOME"
   return 1
 }
 
@@ -84,13 +84,13 @@ fetch_cudnn_frontend() {
 }
 
 find_cudnn_frontend() {
-  local root=${CUDNN_FRONTEND_HOME:-$CACHE/cudnn-frontend-$CUDNN_FRONTEND_VERSION}
-  [[ -n ${CUDNN_FRONTEND_HOME:-} || -d $root ]] || locked pip fetch_cudnn_frontend "$root" || true
-  if [[ ! -e $root/include/cudnn_frontend.h ]]; then
-    echo "$root has no include/cudnn_frontend.h. Set CUDNN_FRONTEND_HOME to a copy of cuDNN's frontend"
+  local home=${CUDNN_FRONTEND_HOME:-$CACHE/cudnn-frontend-$CUDNN_FRONTEND_VERSION}
+  [[ -n ${CUDNN_FRONTEND_HOME:-} || -d $home ]] || locked pip fetch_cudnn_frontend "$home" || true
+  if [[ ! -e $home/include/cudnn_frontend.h ]]; then
+    echo "$home has no include/cudnn_frontend.h. Set CUDNN_FRONTEND_HOME to a copy of cuDNN's frontend"
     return 1
   fi
-  printf 'build --repo_env=LOCKSTEP_%s\n' "CUDNN_FRONTEND=$root/include" "LEAST_CUDNN=$LEAST_CUDNN"
+  printf 'build --repo_env=LOCKSTEP_%s\n' "CUDNN_FRONTEND=$home/include" "LEAST_CUDNN=$LEAST_CUDNN"
 }
 
 find_architectures() {
@@ -103,20 +103,20 @@ find_architectures() {
 }
 
 find_cuda() {
-  local root=${LOCKSTEP_CUDA:-${CUDA_HOME:-${CUDA_PATH:-}}} nvcc
-  if [[ $root == off ]]; then
+  local home=${LOCKSTEP_CUDA:-${CUDA_HOME:-${CUDA_PATH:-}}} nvcc
+  if [[ $home == off ]]; then
     echo "LOCKSTEP_CUDA is off"
     return 1
-  elif [[ -z $root ]] && nvcc=$(command -v nvcc); then
-    root=$(dirname "$(dirname "$(readlink -f "$nvcc")")")
-  elif [[ -z $root && ! -d /usr/local/cuda ]]; then
+  elif [[ -z $home ]] && nvcc=$(command -v nvcc); then
+    home=$(dirname "$(dirname "$(readlink -f "$nvcc")")")
+  elif [[ -z $home && ! -d /usr/local/cuda ]]; then
     echo "no CUDA toolkit was found. If there is one, set LOCKSTEP_CUDA to its folder"
     return 1
   fi
-  root=${root:-/usr/local/cuda}
-  find_architectures && find_toolkit "$root" &&
-    find_library cuDNN cudnn_version.h "$LEAST_CUDNN" "${CUDNN_HOME:-}" "$root" &&
-    find_library NCCL nccl.h "$LEAST_NCCL" "${NCCL_HOME:-}" "$root" && find_cudnn_frontend
+  home=${home:-/usr/local/cuda}
+  find_architectures && find_toolkit "$home" &&
+    find_library cuDNN cudnn_version.h "$LEAST_CUDNN" "${CUDNN_HOME:-}" "$home" &&
+    find_library NCCL nccl.h "$LEAST_NCCL" "${NCCL_HOME:-}" "$home" && find_cudnn_frontend
 }
 
 # Prints the lines that build the CUDA plug-in, or a comment on why there is none. It says why once
