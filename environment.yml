@@ -15,6 +15,7 @@ dependencies:
   - libprotobuf=6.33
   - nlohmann_json=3.12
   - onednn=3.13=omp*
+  - openssl=3
   - spdlog=1.17
   - yaml-cpp=0.8
   - zlib=1.3

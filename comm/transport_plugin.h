@@ -12,8 +12,10 @@ namespace lockstep {
 
 // What a plug-in supplies under a transport's name.
 struct TransportPlugin {
-  std::unique_ptr<Communicator> (*connect)(const GroupOptions&, Store&, Device&);
+  // A transport for host memory gets no device.
+  std::unique_ptr<Communicator> (*connect)(const GroupOptions&, Store&, Device*);
   std::string (*version)();
+  void (*finish)() = nullptr;  // As FinishTransports, if it has anything to do then.
 };
 
 }  // namespace lockstep

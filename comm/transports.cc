@@ -1,6 +1,7 @@
 #include "comm/transports.h"
 
 #include <array>
+#include <atomic>
 
 #include "comm/gloo/transport.h"
 #include "comm/staged.h"
@@ -18,11 +19,25 @@ struct Transport {
   std::unique_ptr<Communicator> (*connect)(const GroupOptions&, Store&, Device*);
 };
 
+std::atomic<bool> mpi_was_used = false;
+
+std::unique_ptr<Communicator> Carry(std::unique_ptr<Communicator> host, Device* device) {
+  if (device == nullptr || device->is_host()) return host;
+  return StageThroughHost(std::move(host), *device);
+}
+
 std::unique_ptr<Communicator> ConnectGlooFor(const GroupOptions& options, Store& store,
                                              Device* device) {
-  std::unique_ptr<Communicator> gloo = ConnectGloo(options, store);
-  if (device == nullptr || device->is_host()) return gloo;
-  return StageThroughHost(std::move(gloo), *device);
+  return Carry(ConnectGloo(options, store), device);
+}
+
+const TransportPlugin& Mpi() { return FindInPlugin<TransportPlugin>("mpi", "mpi"); }
+
+std::unique_ptr<Communicator> ConnectMpiFor(const GroupOptions& options, Store& store,
+                                            Device* device) {
+  const TransportPlugin& mpi = Mpi();
+  mpi_was_used = true;
+  return Carry(mpi.connect(options, store, nullptr), device);
 }
 
 const TransportPlugin& Nccl() { return FindInPlugin<TransportPlugin>("cuda", "nccl"); }
@@ -30,11 +45,12 @@ const TransportPlugin& Nccl() { return FindInPlugin<TransportPlugin>("cuda", "nc
 std::unique_ptr<Communicator> ConnectNcclFor(const GroupOptions& options, Store& store,
                                              Device* device) {
   if (device == nullptr || device->is_host()) throw BadInput("nccl carries only a GPU's buffers");
-  return Nccl().connect(options, store, *device);
+  return Nccl().connect(options, store, device);
 }
 
 constexpr std::array kTransports = {
     Transport{"gloo", CheckGloo, ConnectGlooFor},
+    Transport{"mpi", [] { return Mpi().version(); }, ConnectMpiFor},
     Transport{"nccl", [] { return Nccl().version(); }, ConnectNcclFor},
 };
 
@@ -53,6 +69,10 @@ std::unique_ptr<Communicator> Connect(std::string_view transport, const GroupOpt
                                       Store& store, Device* device) {
   CHECK(options.rank >= 0 && options.rank < options.size);
   return FindTransport(transport).connect(options, store, device);
+}
+
+void FinishTransports() {
+  if (mpi_was_used) Mpi().finish();
 }
 
 }  // namespace lockstep

@@ -68,7 +68,7 @@ class FolderStore final : public Store {
   }
   std::string Get(const std::string& key) override {
     std::string value;
-    while (!(std::ifstream(PathOf(key)) >> value)) std::this_thread::yield();
+    while (!std::getline(std::ifstream(PathOf(key)), value)) std::this_thread::yield();
     return value;
   }
 

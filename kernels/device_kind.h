@@ -19,6 +19,7 @@ struct DeviceInventory {
   struct Entry {
     std::string name;
     std::string detail;
+    std::string id;  // Of a GPU: the same in every process that sees it, and no other GPU's.
   };
 
   std::vector<Entry> devices;   // By index, each with its description.

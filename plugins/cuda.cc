@@ -10,7 +10,11 @@ namespace {
 
 const void* FindCudaTable(const char* name) {
   static constexpr DeviceKind kDevice = {cuda::InspectGpus, cuda::OpenGpu};
-  static constexpr TransportPlugin kTransport = {ConnectNccl, NcclVersion};
+  static constexpr TransportPlugin kTransport = {
+      [](const GroupOptions& options, Store& store, Device* device) {
+        return ConnectNccl(options, store, *device);
+      },
+      NcclVersion};
   if (std::string_view(name) == "cuda") return &kDevice;
   return std::string_view(name) == "nccl" ? &kTransport : nullptr;
 }

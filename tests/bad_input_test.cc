@@ -29,7 +29,7 @@ TEST_F(Refused, BadCommandsAndFlags) {
   EXPECT_THAT(Refusal({"lunch", "job.yaml"}), HasSubstr("unknown command \"lunch\""));
   EXPECT_THAT(Refusal({"launch"}), HasSubstr("needs a job file"));
   EXPECT_THAT(Refusal({"launch", "absent.yaml"}), HasSubstr("absent.yaml"));
-  EXPECT_THAT(Refusal(LaunchWith({"--detach"})), HasSubstr("unknown flag --detach"));
+  EXPECT_THAT(Refusal(LaunchWith({"--follow"})), HasSubstr("launch does not take --follow"));
   EXPECT_THAT(Refusal(LaunchWith({"--flagfile=x"})), HasSubstr("unknown flag --flagfile"));
   EXPECT_THAT(Refusal(LaunchWith({"--fresh=maybe"})), HasSubstr("--fresh cannot be \"maybe\""));
   EXPECT_EQ(RunTrainctl({}, {.program = "traind"}).code, 2);

@@ -26,6 +26,8 @@ struct CommandOptions {
   std::vector<int> cpus;
   std::string redirection;  // In the shell's words, such as ">&-".
   bool sees_gpus = false;   // Otherwise a machine's own GPUs would change what `auto` means.
+  std::string folder;       // Where it runs, inside the test's.
+  std::vector<std::string> launcher;  // A command that runs it, such as mpirun.
 };
 
 struct CommandResult {
@@ -41,6 +43,9 @@ class RunningCommand {
                           const CommandOptions& options = {});
 
   int pid() const { return child_->pid(); }
+  // What it has printed so far.
+  std::string out() const;
+  std::string err() const;
   // Waits until the status of `run` shows more than that many steps. Throws if it never does.
   void AwaitStepAfter(int64_t step, const std::string& run = "run");
   CommandResult Wait(std::chrono::seconds limit = std::chrono::seconds(60));
@@ -58,6 +63,9 @@ CommandResult RunTrainctl(const std::vector<std::string>& arguments,
 
 // Runs `trainctl launch job.yaml EXTRA...`, and throws unless it exits with 0.
 CommandResult Train(const std::vector<std::string>& extra = {});
+
+// The variables that srun gives a task, when all are on one host.
+std::map<std::string, std::string> SrunTask(int index, int count);
 
 // Starts with the small job in the test's folder. Skips in a build that has no transport.
 class JobTest : public ::testing::Test {

@@ -8,6 +8,8 @@
 #include "engine/formats/safetensors.h"
 #include "engine/formats/test_files.h"
 #include "kernels/base/file/test_folder.h"
+#include "tests/command_runner.h"
+#include "tests/run_files.h"
 
 namespace lockstep {
 
@@ -73,6 +75,33 @@ void ExpectSameWeights(const std::string& run, const std::string& other_run) {
     SCOPED_TRACE(name);
     ExpectClose(weights.at(name), values);
   }
+}
+
+void ExpectAnAgreedStop(const std::string& run) {
+  const nlohmann::json status = Status(run);
+  ASSERT_EQ(status.at("state"), "stopped") << status;
+  const int64_t step = status.at("step");
+  EXPECT_EQ(std::ssize(Events("step", run)), step);
+  for (const int rank : {0, 1}) {
+    EXPECT_THAT(ReadText(absl::StrCat(run, "/logs/worker-", rank, ".log")),
+                ::testing::HasSubstr(absl::StrCat("finished its last step, ", step, "\n")));
+  }
+}
+
+std::vector<std::string> SmallGpt(std::vector<std::string> extra) {
+  std::string text;
+  for (int i = 0; i < 500; ++i) absl::StrAppend(&text, i, " squared is ", i * i, ". ");
+  if (!Exists("squares.txt")) WriteTestFile("squares.txt", text);
+  extra.insert(
+      extra.begin(),
+      {"model={type: gpt2, vocab: 256, context: 16, layers: 2, heads: 2, width: 32, dropout: 0.1}",
+       "data={format: text, train: squares.txt}", "optimizer={type: adamw}", "train.clip_norm=1"});
+  return extra;
+}
+
+void ExpectTheLocalGptsLosses(const std::string& run) {
+  if (!Exists("local")) Train(SmallGpt({"output=local", "cluster.workers=1"}));
+  ExpectClose(Series("step", "loss", run), Series("step", "loss", "local"));
 }
 
 }  // namespace lockstep

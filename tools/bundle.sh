@@ -10,20 +10,28 @@ bundled_libraries() {
   }' | sort -u
 }
 
+# Copies the commands and any CUDA plug-in into the folder $1, and the libraries they load into $2.
+copy_commands() {
+  local library
+  enter_toolchain
+  mkdir -p "$1" "$2"
+  cp "$BIN"/{trainctl,traind} "$1"
+  ! builds_cuda || cp "$BIN/liblockstep_cuda.so" "$1"
+  while read -r library; do
+    "$LOCKSTEP_PREFIX/bin/x86_64-conda-linux-gnu-strip" --strip-debug -o "$2/${library##*/}" "$library"
+  done < <(bundled_libraries "$1"/*)
+}
+
 make_gpu_bundle() {
   local name=lockstep-gpu-bundle
-  local folder=$ROOT/build/$name archive=$ROOT/build/$name.tar.xz library
+  local folder=$ROOT/build/$name archive=$ROOT/build/$name.tar.xz
   build_commands_if_stale
   builds_cuda || die "the bundle needs the CUDA plug-in, which this build lacks:" \
     "$(sed -n 's/^# Without CUDA: //p' "$ROOT/.toolchain.bazelrc")"
   command -v xz >/dev/null || die "the bundle needs xz on PATH"
-  enter_toolchain
   rm -rf "$folder"
-  mkdir -p "$folder"/{bin,lib,libexec,python/gpu_bundle,python/peer}
-  cp "$BIN"/{trainctl,traind,liblockstep_cuda.so} "$folder/libexec"
-  while read -r library; do
-    "$LOCKSTEP_PREFIX/bin/x86_64-conda-linux-gnu-strip" --strip-debug -o "$folder/lib/${library##*/}" "$library"
-  done < <(bundled_libraries "$folder"/libexec/*)
+  mkdir -p "$folder"/{bin,python/gpu_bundle,python/peer}
+  copy_commands "$folder/libexec" "$folder/lib"
   cp "$ROOT/tools/gpu_bundle/run" "$ROOT/LICENSE" "$folder"
   cp "$ROOT/tools/gpu_bundle/trainctl" "$folder/bin"
   cp "$ROOT"/tools/gpu_bundle/*.py "$folder/python/gpu_bundle"

@@ -40,15 +40,15 @@ check_types() {
 
 check_cpp() (
   use_toolchain
-  # These cannot be parsed without NVIDIA's headers.
-  if ! builds_cuda; then
-    local file files=()
-    for file in "$@"; do
-      [[ $file =~ ^(kernels/cuda|comm/nccl|plugins|tests/cuda)/ ]] || files+=("$file")
-    done
-    ((${#files[@]} > 0)) || return 0
-    set -- "${files[@]}"
-  fi
+  # These cannot be parsed without their vendors' headers.
+  local file files=()
+  for file in "$@"; do
+    [[ $file =~ ^(kernels/cuda/|comm/nccl/|plugins/cuda|tests/cuda/) ]] && ! builds_cuda && continue
+    [[ $file =~ ^(comm/mpi/|plugins/mpi) ]] && ! builds_mpi && continue
+    files+=("$file")
+  done
+  ((${#files[@]} > 0)) || return 0
+  set -- "${files[@]}"
   # CI has to end on time even with an empty cache, however large the tree grows.
   [[ ${CI:-} != true ]] || set -- --budget 1200 "$@"
   python tools/clang_tidy.py --toolchain "$LOCKSTEP_PREFIX" --cache "$CACHE/clang-tidy" "$@"

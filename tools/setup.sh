@@ -70,9 +70,8 @@ debian_packages() {
 
 # Prints the prefix that holds Gloo, which conda-forge lacks, or nothing where none can be had.
 gloo_prefix() {
-  if debian_packages "$CACHE/gloo" libgloo-dev libgloo0 '?name(^libhiredis[0-9.]+$)' \
-    libibverbs1 libnl-3-200 libnl-route-3-200; then
-    echo "$CACHE/gloo/usr"
+  if debian_packages "$CACHE/libgloo" libgloo-dev libgloo0 '?name(^libhiredis[0-9.]+$)'; then
+    echo "$CACHE/libgloo/usr"
   elif [[ -e /usr/include/gloo/context.h ]]; then
     echo /usr
   else
@@ -81,33 +80,73 @@ gloo_prefix() {
   fi
 }
 
+# Prints the prefix of the Open MPI that LOCKSTEP_MPI names, by default conda-forge's, or nothing.
+mpi_prefix() {
+  case ${LOCKSTEP_MPI:-} in
+    off) ;;
+    "") environment mpi "$ROOT/tools/environments/mpi.yml" ;;
+    *) echo "$LOCKSTEP_MPI" ;;
+  esac
+}
+
+# Prints the lines of .toolchain.bazelrc that build the MPI plug-in.
+mpi_options() {
+  local prefix include lib debian=lib/x86_64-linux-gnu/openmpi
+  prefix=$(mpi_prefix) || return
+  [[ -n $prefix ]] || return 0
+  if ! include=$(folder_with mpi.h "$prefix"/{,$debian/}include) || ! grep -q 'define OPEN_MPI' "$include/mpi.h" ||
+    ! lib=$(folder_with libmpi.so "$prefix"/{lib,lib64,$debian/lib}); then
+    die "$prefix holds no Open MPI with its headers. Set LOCKSTEP_MPI to a folder that does, or to off"
+  fi
+  printf 'build --repo_env=LOCKSTEP_MPI_%s\n' "PREFIX=$prefix" "INCLUDE=$include" "LIB=$lib"
+}
+
+# Prints the folders in which Gloo is to find libibverbs, which it links but never calls. A process
+# has only one, and MPI and NCCL need the one that fits their drivers. So ours is the last choice.
+verbs_folders() {
+  local mpi
+  mpi=$(mpi_prefix) || return
+  if [[ -n $mpi && -e $mpi/lib/libibverbs.so.1 ]]; then
+    echo "$mpi/lib"
+  elif [[ $(PATH=$PATH:/sbin ldconfig -p) != *libibverbs.so.1* ]] &&
+    debian_packages "$CACHE/libibverbs" libibverbs1 libnl-3-200 libnl-route-3-200; then
+    echo "$CACHE/libibverbs/usr/lib/x86_64-linux-gnu:$CACHE/libibverbs/lib/x86_64-linux-gnu"
+  fi
+}
+
+builds_mpi() { grep -q LOCKSTEP_MPI_PREFIX= "$ROOT/.toolchain.bazelrc"; }
+
 # Installs the toolchain and puts it on PATH.
 enter_toolchain() {
   LOCKSTEP_PREFIX=$(environment toolchain "$ROOT/environment.yml") || exit
   export LOCKSTEP_PREFIX JAVA_HOME=$LOCKSTEP_PREFIX/lib/jvm PATH=$LOCKSTEP_PREFIX/bin:$PATH
 }
 
-# The same, and points Bazel at the toolchain, Gloo and CUDA.
+# The same, and points Bazel at the toolchain, Gloo, MPI and CUDA.
 use_toolchain() {
   enter_toolchain
-  local prefix=$LOCKSTEP_PREFIX gloo cuda options
+  local prefix=$LOCKSTEP_PREFIX gloo verbs mpi cuda options
   gloo=$(gloo_prefix)
+  mpi=$(mpi_options) || exit
+  verbs=$(verbs_folders) || exit
   cuda=$(cuda_options) || exit
   # Old-style RPATHs apply to dependencies too, so the system's libraries stay out of the process.
   options="# Written by ./dev.
 build --repo_env=LOCKSTEP_PREFIX=$prefix
 build --repo_env=LOCKSTEP_GLOO=$gloo
+build --repo_env=LOCKSTEP_VERBS=$verbs
 build --repo_env=CC=$prefix/bin/x86_64-conda-linux-gnu-gcc
 build --repo_env=AR=$prefix/bin/x86_64-conda-linux-gnu-ar
 build --repo_env=BAZEL_CXXOPTS=-std=c++20:-isystem:$prefix/include
 build --repo_env=BAZEL_LINKOPTS=-L$prefix/lib:-Wl,-rpath,$prefix/lib:-Wl,-rpath-link,$prefix/lib:-Wl,--allow-shlib-undefined:-Wl,--disable-new-dtags
 build --disk_cache=$CACHE/bazel
+$mpi
 $cuda"
   [[ $(cat "$ROOT/.toolchain.bazelrc" 2>/dev/null) == "$options" ]] ||
     echo "$options" >"$ROOT/.toolchain.bazelrc"
 }
 
-cuda_settings() { echo "${LOCKSTEP_CUDA:-} ${LOCKSTEP_CUDA_ARCHITECTURES:-}"; }
+build_settings() { echo "${LOCKSTEP_CUDA:-} ${LOCKSTEP_CUDA_ARCHITECTURES:-} ${LOCKSTEP_MPI:-}"; }
 
 # Whether BIN holds commands built from today's sources. The stamp dates from the start of the
 # last build, and names the toolchain whose libraries the commands load, and the settings.
@@ -115,9 +154,10 @@ commands_are_current() {
   local prefix changed
   [[ -x $BIN/trainctl && -x $BIN/traind && -e $STAMP ]] && read -r prefix <"$STAMP" &&
     [[ $prefix == "$CACHE"/* && -e $prefix/.complete ]] &&
-    [[ $(tail -n 1 "$STAMP") == "$(cuda_settings)" ]] &&
+    [[ $(tail -n 1 "$STAMP") == "$(build_settings)" ]] &&
     changed=$(cd "$ROOT" && find .bazelrc .toolchain.bazelrc WORKSPACE environment.yml comm engine \
-      kernels plugins proto scheduler third_party tools/{cuda,setup}.sh -newer "$STAMP" -print -quit 2>&1) &&
+      kernels plugins proto scheduler third_party tools/{cuda.sh,setup.sh,environments/mpi.yml} \
+      -newer "$STAMP" -print -quit 2>&1) &&
     [[ -z $changed ]]
 }
 
@@ -127,13 +167,15 @@ build_commands() (
   cd "$ROOT" || exit
   mkdir -p "$BIN"
   trap 'rm -f "$STAMP.$$"' EXIT
-  printf '%s\n' "$LOCKSTEP_PREFIX" "$(cuda_settings)" >"$STAMP.$$"
-  local targets=(scheduler/cli:trainctl scheduler/cli:traind) target
-  if builds_cuda; then
-    targets+=(plugins:liblockstep_cuda.so)
-  else
-    rm -f "$BIN/liblockstep_cuda.so"
-  fi
+  printf '%s\n' "$LOCKSTEP_PREFIX" "$(build_settings)" >"$STAMP.$$"
+  local targets=(scheduler/cli:trainctl scheduler/cli:traind) target plugin
+  for plugin in cuda mpi; do
+    if "builds_$plugin"; then
+      targets+=("plugins:liblockstep_$plugin.so")
+    else
+      rm -f "$BIN/liblockstep_$plugin.so"
+    fi
+  done
   bazel build "${targets[@]/#///}" </dev/null >&2 || die "the build failed"
   # Renaming leaves a running job its old files.
   for target in "${targets[@]}"; do

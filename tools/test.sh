@@ -34,12 +34,30 @@ run_interop_tests() {
   local status=0
   make_report_file
   cd "$ROOT" || exit
+  LOCKSTEP_SCHEDULERS=$(environment cluster "$ROOT/tools/environments/cluster.yml") || exit
+  LOCKSTEP_MPI_HOME=$(mpi_prefix) || exit
+  export LOCKSTEP_SCHEDULERS LOCKSTEP_MPI_HOME
+  # Hosts with networks of their own are made with ip, which takes root.
+  if ((EUID == 0)) && ! command -v ip >/dev/null &&
+    debian_packages "$CACHE/iproute2" iproute2 libbpf1 libelf1 libmnl0 libcap2 libbsd0 libmd0; then
+    export LOCKSTEP_IPROUTE2=$CACHE/iproute2
+  fi
   build_commands_if_stale && peer_python -m pytest "--junit-xml=$REPORT" "$@" || status=$?
   summarize "$status" -v "junit=$REPORT"
 }
 
+run_joining_benchmark() {
+  use_toolchain
+  cd "$ROOT" || exit
+  bazel build //benchmarks/joining >&2
+  SCRATCH=$(mktemp -d)
+  trap 'rm -rf "$SCRATCH"' EXIT
+  bazel-bin/benchmarks/joining/joining "$SCRATCH"
+}
+
 run_benchmarks() {
   local floor=$ROOT/build/floor
+  [[ $* != joining ]] || { run_joining_benchmark; return; }
   build_commands_if_stale
   use_toolchain
   (cd "$ROOT" && bazel build //benchmarks/training:floor &&

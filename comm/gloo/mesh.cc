@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 #include <limits>
+#include <tuple>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
@@ -70,7 +71,8 @@ void GlooMesh::WithPeer(int peer, const char* trouble, const Action& action) {
   try {
     action();
   } catch (const std::exception& error) {  // Not all of Gloo's derive from gloo::Exception.
-    throw Failure("worker ", rank_, " ", trouble, " worker ", peer, ": ", GlooCause(error));
+    throw Failure("worker ", rank_, " ", trouble, " worker ", peer, ": ", GlooCause(error),
+                  " (between ", peers_[rank_].address, " and ", peers_[peer].address, ")");
   }
 }
 
@@ -78,11 +80,14 @@ GlooMesh::GlooMesh(const GroupOptions& options, Store& store)
     : rank_(options.rank), peers_(options.size) {
   IgnoreWriteSignals();
   const auto key = [&](int rank) { return absl::StrCat(options.key_prefix, "/gloo/", rank); };
-  store.Set(key(rank_), Listen(options));
+  peers_[rank_].address = options.address;
+  store.Set(key(rank_), absl::StrCat(options.address, " ", Listen(options)));
   // A late rank is awaited in the store, where the wait can be aborted, before any pair's timeout.
   std::vector<std::string> published(size());
   for (int peer = 0; peer < size(); ++peer) {
-    if (peer != rank_) published[peer] = store.Get(key(peer));
+    if (peer == rank_) continue;
+    std::tie(peers_[peer].address, published[peer]) =
+        std::pair<std::string, std::string>(absl::StrSplit(store.Get(key(peer)), ' '));
   }
   for (int peer = 0; peer < size(); ++peer) {
     if (peer != rank_) WithPeer(peer, "cannot reach", [&] { ConnectTo(peer, published[peer]); });
@@ -108,8 +113,8 @@ std::string GlooMesh::Listen(const GroupOptions& options) {
   return absl::StrJoin(addresses, ",");
 }
 
-void GlooMesh::ConnectTo(int peer, const std::string& published) {
-  const std::vector<std::string_view> addresses = absl::StrSplit(published, ',');
+void GlooMesh::ConnectTo(int peer, std::string_view pairs) {
+  const std::vector<std::string_view> addresses = absl::StrSplit(pairs, ',');
   std::string address;
   if (addresses.size() != peers_.size() || !absl::HexStringToBytes(addresses[rank_], &address)) {
     throw std::runtime_error("it joined a group of another size");

@@ -1,149 +1,18 @@
 #include "comm/gloo/transport.h"
 
-#include <condition_variable>
-#include <mutex>
-#include <optional>
-#include <thread>
-#include <vector>
-
-#include "comm/gloo/collectives.h"
+#include "absl/strings/str_cat.h"
+#include "comm/direct/communicator.h"
 #include "comm/gloo/mesh.h"
-#include "glog/logging.h"
 #include "gloo/config.h"
-#include "kernels/base/error.h"
-#include "kernels/base/os/threads.h"
 
 namespace lockstep {
-namespace {
-
-// Collectives queue for a thread that runs them beside compute when a core is free. When none is,
-// the thread that waits for a collective runs it itself, and saves two hand-overs.
-class GlooCommunicator final : public Communicator {
- public:
-  GlooCommunicator(const GroupOptions& options, Store& store)
-      : deadline_(options.deadline), mesh_(options, store), collectives_(mesh_) {
-    int32_t barrier = 0;
-    Run({collective::AllReduce{{&barrier}, 1}, DType::kI32});
-    thread_ = std::thread([this] { Serve(); });
-  }
-
-  ~GlooCommunicator() override {
-    std::unique_lock lock(mutex_);
-    const bool busy = finished_ < started_;
-    Fail(Error(ErrorKind::kAborted, "the group was left"));
-    lock.unlock();
-    // Closing resets the connections, which could drop the end of this rank's last message.
-    if (busy) mesh_.Close();
-    thread_.join();
-  }
-
-  int rank() const override { return mesh_.rank(); }
-  int size() const override { return mesh_.size(); }
-
-  Ticket Start(const collective::Any& collective, DType dtype, Stream& stream) override {
-    stream.Synchronize();
-    std::unique_lock lock(mutex_);
-    const Ticket ticket = started_++;
-    queue_.push_back({collective, dtype});
-    lock.unlock();
-    has_work_.notify_one();
-    return ticket;
-  }
-
-  void Wait(Ticket ticket, Stream& /*stream*/) override {
-    std::unique_lock lock(mutex_);
-    CHECK_LT(ticket, started_);
-    while (true) {
-      progressed_.wait(lock, [&] { return !running_ || (!error_ && finished_ > ticket); });
-      if (error_) throw Error(*error_);
-      if (finished_ > ticket) break;
-      RunNext(lock);
-    }
-    if (CanRun()) has_work_.notify_one();
-  }
-
-  void Abort() override {
-    {
-      const std::lock_guard lock(mutex_);
-      Fail(Error(ErrorKind::kAborted, "the collective was aborted"));
-    }
-    mesh_.Close();
-  }
-
- private:
-  struct Collective {
-    collective::Any kind;
-    DType dtype;
-  };
-
-  void Run(const Collective& collective) {
-    try {
-      collectives_.Run(collective.kind, collective.dtype, GlooMesh::Clock::now() + deadline_);
-    } catch (...) {
-      mesh_.Close();
-      throw;
-    }
-  }
-
-  void Serve() {
-    StopPreemptingOnWake();
-    std::unique_lock lock(mutex_);
-    while (true) {
-      has_work_.wait(lock, [&] { return error_ || CanRun(); });
-      if (error_) return;
-      RunNext(lock);
-    }
-  }
-
-  // The rest need mutex_.
-  bool CanRun() const { return !running_ && finished_ < started_; }
-
-  void RunNext(std::unique_lock<std::mutex>& lock) {
-    const Collective next = queue_[queue_.size() - (started_ - finished_)];
-    running_ = true;
-    lock.unlock();
-    std::optional<Error> failure;
-    try {
-      Run(next);
-    } catch (const std::exception& error) {
-      failure = Failure(error.what());
-    }
-    lock.lock();
-    running_ = false;
-    if (failure) Fail(*failure);
-    if (++finished_ == started_) queue_.clear();
-    progressed_.notify_all();
-  }
-
-  // The first cause stays.
-  void Fail(const Error& error) {
-    if (!error_) error_ = error;
-    has_work_.notify_one();
-  }
-
-  const std::chrono::milliseconds deadline_;
-  GlooMesh mesh_;
-  DirectCollectives collectives_;
-
-  std::mutex mutex_;
-  std::condition_variable has_work_;
-  std::condition_variable progressed_;
-  std::vector<Collective> queue_;  // Ends with those that are not finished.
-  Ticket started_ = 0;
-  Ticket finished_ = 0;
-  bool running_ = false;
-  std::optional<Error> error_;
-  std::thread thread_;
-};
-
-}  // namespace
 
 std::string CheckGloo() {
   return absl::StrCat(GLOO_VERSION_MAJOR, ".", GLOO_VERSION_MINOR, ".", GLOO_VERSION_PATCH);
 }
 
 std::unique_ptr<Communicator> ConnectGloo(const GroupOptions& options, Store& store) {
-  return std::make_unique<GlooCommunicator>(options, store);
+  return CommunicateOver(std::make_unique<GlooMesh>(options, store), options.deadline);
 }
 
 }  // namespace lockstep

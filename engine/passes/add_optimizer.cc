@@ -76,14 +76,18 @@ class UpdateBuilder {
 
 Graph AddOptimizer(const Graph& sums, const UpdateOptions& options) {
   Rewriter rewriter(sums);
+  // The votes ride with the first sums, so all ranks learn of a stop at one step, and at no cost.
+  const Tensor own_vote = SumOverRanks(rewriter.trace().Input(port::kStopVote, {DType::kF32, {}}));
   const Tensors outputs = rewriter.Replay({.finish = [&](const std::string&, const Tensor& sum) {
     return options.micro_batches ? SumOverRanks(sum) : sum;
   }});
 
   const NameScope scope("update");
+  const Tensor votes = Replicate(own_vote);
   // All together and in the outputs' order, which is the order that they will travel in.
   NamedTensors totals;
   for (size_t i = 0; i < outputs.size(); ++i) totals[sums.outputs[i].name] = Replicate(outputs[i]);
+  rewriter.trace().Output(port::kStops, Cast(votes, DType::kBool));
   UpdateBuilder(rewriter.trace(), options).Build(totals);
   return Verified(rewriter.trace().Finish(), "add optimizer");
 }

@@ -22,8 +22,9 @@ struct UpdateOptions {
 
 // Appends the update to a graph of sums: the division by the number of targets, the norm,
 // clipping, the optimizer and the folded state. The result writes the state and reports
-// port::kMeanLoss, kGradientNorm and kApplied. If the loss or the norm is not finite, the state
-// keeps its values. Every write depends on every sum, so none comes before the last collective.
+// port::kMeanLoss, kGradientNorm, kApplied and kStops. If the loss or the norm is not finite, the
+// state keeps its values. Every write depends on every sum, so none comes before the last
+// collective.
 Graph AddOptimizer(const Graph& sums, const UpdateOptions& options);
 
 // The name of the state that an optimizer keeps in `slot` for a parameter.

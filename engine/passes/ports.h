@@ -11,6 +11,7 @@ inline constexpr const char* kKey = "$key";  // RandomScope's.
 inline constexpr const char* kStep = "$step";
 inline constexpr const char* kLearningRate = "$learning_rate";
 inline constexpr const char* kLaterMicroBatches = "$later_micro_batches";
+inline constexpr const char* kStopVote = "$stop_vote";  // This rank's own: 0 or 1.
 inline constexpr std::string_view kFieldPrefix = "$field/";
 inline std::string Field(size_t index) { return std::string(kFieldPrefix) + std::to_string(index); }
 
@@ -25,6 +26,7 @@ inline std::string Folded(const std::string& name) { return "$folded/" + name; }
 // What an update reports.
 inline constexpr const char* kMeanLoss = "$mean_loss";
 inline constexpr const char* kGradientNorm = "$gradient_norm";
+inline constexpr const char* kStops = "$stops";      // Whether any rank voted to.
 inline constexpr const char* kApplied = "$applied";  // An input too: once false, it stays so.
 
 }  // namespace lockstep::port

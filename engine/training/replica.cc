@@ -66,7 +66,8 @@ class Replica::Impl {
     }
     // These are always written, though a graph may not read them.
     workspace_.Reserve(port::kKey, sizeof(RandomKey));
-    for (const char* scalar : {port::kStep, port::kLearningRate, port::kLaterMicroBatches}) {
+    for (const char* scalar :
+         {port::kStep, port::kLearningRate, port::kLaterMicroBatches, port::kStopVote}) {
       workspace_.Reserve(scalar, sizeof(float));
     }
     workspace_.Reserve(port::kApplied, sizeof(bool));
@@ -76,6 +77,7 @@ class Replica::Impl {
     workspace_.Allocate();
     workspace_.Set(port::kKey, RandomKey{seed_, 0, 0});
     workspace_.Set(port::kApplied, true);
+    workspace_.Set(port::kStopVote, 0.0F);
     initialize.Run(nullptr);
     for (auto& mirror : results_) mirror = device.Mirror(sizeof(StepResult));
   }
@@ -92,6 +94,7 @@ class Replica::Impl {
     fetch(port::kMeanLoss, offsetof(StepResult, loss), sizeof(float));
     fetch(port::kGradientNorm, offsetof(StepResult, grad_norm), sizeof(float));
     fetch(port::kApplied, offsetof(StepResult, applied), sizeof(bool));
+    fetch(port::kStops, offsetof(StepResult, stops), sizeof(bool));
   }
 
   StepResult FinishStep() {
@@ -186,6 +189,10 @@ StepResult Replica::FinishStep() { return impl_->FinishStep(); }
 StepResult Replica::Step(int64_t step, double learning_rate, const Batch& batch) {
   StartStep(step, learning_rate, batch);
   return FinishStep();
+}
+
+void Replica::VoteToStop() {
+  impl_->Supervise([&] { impl_->workspace().Set(port::kStopVote, 1.0F); });
 }
 
 EvalSums Replica::Evaluate(const Batch& batch) {

@@ -22,6 +22,7 @@ struct StepResult {
   float loss = 0;       // The mean over the global batch's targets, before the update.
   float grad_norm = 0;  // Before clipping.
   bool applied = true;  // False if either is not finite. The state is then untouched.
+  bool stops = false;   // Whether some replica had voted to when it started the step.
 };
 
 // Sums over a global batch, the same on every replica.
@@ -50,6 +51,8 @@ class Replica {
   StepResult FinishStep();  // The oldest that is open.
   // Both at once.
   StepResult Step(int64_t step, double learning_rate, const Batch& batch);
+  // Every step that this replica starts from now on tells all replicas to stop.
+  void VoteToStop();
   EvalSums Evaluate(const Batch& batch);
 
   // Copy a range of a state tensor, from byte `offset` of its row-major form.

@@ -1,5 +1,6 @@
 #include <cstdlib>
 
+#include "absl/strings/escaping.h"
 #include "kernels/base/error.h"
 #include "kernels/base/number_text.h"
 #include "kernels/cuda/cuda_device.h"
@@ -53,7 +54,8 @@ void ListGpus(int driver, DeviceInventory& found) {
     found.devices.push_back(
         {absl::StrCat("cuda:", gpu),
          absl::StrCat(properties.name, ", compute capability ", capability, ", ",
-                      BytesText(static_cast<int64_t>(properties.totalGlobalMem)))});
+                      BytesText(static_cast<int64_t>(properties.totalGlobalMem))),
+         absl::BytesToHexString({properties.uuid.bytes, sizeof(properties.uuid.bytes)})});
   }
 }
 

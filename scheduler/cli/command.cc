@@ -10,6 +10,7 @@
 #include <new>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "kernels/base/os/signals.h"
 #include "kernels/base/os/terminal.h"
 
@@ -18,8 +19,12 @@ namespace {
 
 using Argument = std::vector<std::string>::const_iterator;
 
+std::string WrittenName(const gflags::CommandLineFlagInfo& flag) {
+  return absl::StrReplaceAll(flag.name, {{"_", "-"}});
+}
+
 // Sets the flag at `argument`, and returns the last argument that it used.
-Argument SetFlag(const CommandSpec& spec, Argument argument, Argument end) {
+Argument SetFlag(const CommandSpec& spec, Argument argument, Argument end, CommandLine& line) {
   const std::string& text = *argument;
   const size_t equals = text.find('=');
   const std::string written = text.substr(0, equals);
@@ -38,6 +43,7 @@ Argument SetFlag(const CommandSpec& spec, Argument argument, Argument end) {
   if (gflags::SetCommandLineOption(name.c_str(), value.c_str()).empty()) {
     throw BadInput(written, " cannot be \"", value, "\"");
   }
+  line.flags[WrittenName(flag)].push_back(value);
   return argument;
 }
 
@@ -48,7 +54,7 @@ std::string Help(const CommandSpec& spec) {
   flags.push_back({.name = "help", .description = "Show this help"});
   std::string help = absl::StrCat(spec.usage, "\nFlags:\n");
   for (const gflags::CommandLineFlagInfo& flag : flags) {
-    absl::StrAppendFormat(&help, "  --%-7s %s\n", flag.name, flag.description);
+    absl::StrAppendFormat(&help, "  --%-14s %s\n", WrittenName(flag), flag.description);
   }
   return help;
 }
@@ -65,7 +71,7 @@ void PrepareProcess(const char* name) {
 }  // namespace
 
 CommandLine ParseCommandLine(const CommandSpec& spec, const std::vector<std::string>& arguments) {
-  CommandLine line;
+  CommandLine line = {.arguments = arguments};
   for (auto argument = arguments.begin(); argument != arguments.end(); ++argument) {
     if (*argument == "--") {
       line.operands.insert(line.operands.end(), argument + 1, arguments.end());
@@ -74,17 +80,12 @@ CommandLine ParseCommandLine(const CommandSpec& spec, const std::vector<std::str
     if (*argument == "--help" || *argument == "-h") {
       line.wants_help = true;
     } else if (argument->size() > 1 && argument->front() == '-') {
-      argument = SetFlag(spec, argument, arguments.end());
+      argument = SetFlag(spec, argument, arguments.end(), line);
     } else {
       line.operands.push_back(*argument);
     }
   }
   return line;
-}
-
-int ExitCodeOf(ErrorKind kind) {
-  if (kind == ErrorKind::kBadInput) return 2;
-  return kind == ErrorKind::kTimedOut ? 75 : 1;
 }
 
 void ExitNow(int code) {
@@ -93,15 +94,16 @@ void ExitNow(int code) {
 }
 
 void RunCommand(const CommandSpec& spec, const std::vector<std::string>& arguments,
-                const std::function<int(const std::vector<std::string>&)>& main) {
+                const std::function<int(const CommandLine&)>& main) {
   PrepareProcess(spec.name);
   int code = ExitCodeOf(ErrorKind::kFailed);
   try {
     const CommandLine line = ParseCommandLine(spec, arguments);
     if (line.wants_help) std::cout << Help(spec);
-    code = line.wants_help ? 0 : main(line.operands);
+    code = line.wants_help ? 0 : main(line);
   } catch (const Error& error) {
-    std::cerr << spec.name << ": " << error.what() << '\n';
+    std::cerr << absl::StrCat(spec.name, ": ", error.what(),
+                              "\n");  // In one write, beside other ranks'.
     code = ExitCodeOf(error.kind());
   } catch (const std::bad_alloc&) {
     std::cerr << spec.name << ": out of memory\n";

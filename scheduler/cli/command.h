@@ -1,11 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "kernels/base/error.h"
+#include "scheduler/coordinator/outcome.h"
 
 // What trainctl and traind have in common.
 namespace lockstep {
@@ -19,6 +20,9 @@ struct CommandSpec {
 
 struct CommandLine {
   std::vector<std::string> operands;
+  // The flags that were given, as they are written in the help. One may be given several times.
+  std::map<std::string, std::vector<std::string>> flags;
+  std::vector<std::string> arguments;  // All, as they came.
   bool wants_help = false;
 };
 
@@ -26,14 +30,12 @@ struct CommandLine {
 // gflags' own parser would exit with 1.
 CommandLine ParseCommandLine(const CommandSpec& spec, const std::vector<std::string>& arguments);
 
-int ExitCodeOf(ErrorKind kind);
-
 // Ends the process without running destructors, so threads that are still busy cannot delay it.
 [[noreturn]] void ExitNow(int code);
 
 // Prepares the process, parses its arguments, and exits with what `main` returns. Whatever it
 // throws becomes a message on stderr and an exit code.
 [[noreturn]] void RunCommand(const CommandSpec& spec, const std::vector<std::string>& arguments,
-                             const std::function<int(const std::vector<std::string>&)>& main);
+                             const std::function<int(const CommandLine&)>& main);
 
 }  // namespace lockstep

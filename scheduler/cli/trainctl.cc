@@ -1,27 +1,60 @@
 #include <gflags/gflags.h>
 
 #include <algorithm>
+#include <array>
 #include <iostream>
 
+#include "absl/strings/str_split.h"
+#include "kernels/base/os/process.h"
+#include "scheduler/cli/build.h"
 #include "scheduler/cli/command.h"
 #include "scheduler/doctor/findings_text.h"
-#include "scheduler/launch/launch.h"
+#include "scheduler/launch/detach.h"
+#include "scheduler/launch/follower.h"
+#include "scheduler/render/render.h"
+#include "scheduler/report/run_json.h"
+#include "scheduler/rpc/certificates.h"
+#include "scheduler/watch/watch.h"
 
 DEFINE_bool(fresh, false,
             "launch: move a run that is in the way to OUTPUT.old-N, and train from the start");
+DEFINE_bool(detach, false, "launch: return once the job is training, and leave it running");
+DEFINE_bool(follow, false, "logs: go on printing until the run ends");
+DEFINE_bool(json, false, "status, wait, stop, doctor: print JSON");
+DEFINE_string(for, "", "render: kubernetes or slurm");
+DEFINE_int32(nodes, 0, "render: pods or Slurm nodes; by default as many as cluster.workers needs");
+DEFINE_int32(gpus_per_node, 0, "render: GPUs, and so workers, on each node; with none, one worker");
+DEFINE_string(grace, "2m", "render: the time from the warning signal to the kill; by default 2m");
+DEFINE_string(image, "", "render for kubernetes: the container image");
+DEFINE_string(volume, "",
+              "render for kubernetes: CLAIM:PATH, the shared volume for the data and the run");
+DEFINE_string(env_from, "",
+              "render for kubernetes: a Secret to take variables from; may be repeated");
+DEFINE_string(sbatch, "", "render for slurm: one more of sbatch's options; may be repeated");
 DEFINE_bool(full, false, "doctor: run every case of every kernel, which takes minutes");
-DEFINE_bool(json, false, "doctor: print JSON");
 DEFINE_string(only, "", "doctor: check one device, back end or kernel, as in cuda or cuda/Matmul");
 
 namespace lockstep {
 namespace {
 
-constexpr CommandSpec kTrainctl = {.name = "trainctl",
-                                   .usage = R"(Usage: trainctl launch JOB [KEY=VALUE...] [--fresh]
+constexpr CommandSpec kTrainctl = {
+    .name = "trainctl",
+    .usage = R"(Usage: trainctl launch JOB [KEY=VALUE...] [--fresh] [--detach]
+       trainctl status RUN | logs RUN [--follow] | wait RUN | stop RUN
+       trainctl render JOB [KEY=VALUE...] --for kubernetes|slurm [FLAG...]
+       trainctl certs DIR
        trainctl doctor [--full] [--only NAME] [--json]
 
-launch checks the job file JOB, and trains it on this machine. Each KEY is a dotted
-key of the job file, and VALUE is YAML that replaces it, as in optimizer.lr=3e-4.
+launch checks the job file JOB, and trains it: on this machine, on the daemons of
+cluster.hosts, or as the processes of mpirun or srun. Each KEY is a dotted key of
+the job file, and VALUE is YAML that replaces it, as in optimizer.lr=3e-4.
+
+status, logs, wait and stop take a run directory. wait exits with the run's code.
+stop ends the job after a step that all its workers agree on.
+
+render prints Kubernetes manifests or a Slurm batch script for a job.
+
+certs makes the certificates of a new cluster, for --tls-dir and cluster.tls_dir.
 
 doctor lists this machine's devices and back ends, says why any is missing, and
 checks the others against the reference kernels.
@@ -29,31 +62,115 @@ checks the others against the reference kernels.
 Exit codes: 0 done, 1 the job or a check failed, 2 bad job, flags or data, 75 gave
 up waiting for workers, 128+N stopped by signal N.
 )",
-                                   .flags_file = __FILE__};
+    .flags_file = __FILE__};
 
-void RefuseFlags(std::string_view command, std::initializer_list<const char*> flags) {
-  for (const char* flag : flags) {
-    if (gflags::GetCommandLineFlagInfoOrDie(flag).is_default) continue;
-    throw BadInput(command, " does not take --", flag, ". See trainctl --help");
+void AllowFlags(const CommandLine& line, std::string_view command, std::string_view allowed) {
+  const std::vector<std::string_view> names = absl::StrSplit(allowed, ' ');
+  for (const auto& [flag, values] : line.flags) {
+    if (std::ranges::count(names, flag) == 0)
+      throw BadInput(command, " does not take --", flag, ". See trainctl --help");
   }
 }
 
-int LaunchCommand(const std::vector<std::string>& operands) {
-  RefuseFlags("launch", {"full", "json", "only"});
-  if (operands.size() < 2) {
-    throw BadInput("launch needs a job file: trainctl launch JOB [KEY=VALUE...]");
-  }
-  const Outcome outcome = Launch({.job_file = operands[1],
-                                  .overrides = {operands.begin() + 2, operands.end()},
-                                  .fresh = FLAGS_fresh});
-  if (outcome.state == JobState::kDone) return 0;
-  std::cerr << "trainctl: " << outcome.message << '\n';
-  return outcome.state == JobState::kStopped ? 128 + outcome.signal : ExitCodeOf(outcome.kind);
+const std::string& JobFile(const CommandLine& line) {
+  if (line.operands.size() < 2)
+    throw BadInput(line.operands[0], " needs a job file: trainctl ", line.operands[0],
+                   " JOB [KEY=VALUE...]");
+  return line.operands[1];
 }
 
-int DoctorCommand(const std::vector<std::string>& operands) {
-  RefuseFlags("doctor", {"fresh"});
-  if (operands.size() > 1) throw BadInput("doctor takes only flags, not \"", operands[1], "\"");
+std::vector<std::string> Overrides(const CommandLine& line) {
+  return {line.operands.begin() + 2, line.operands.end()};
+}
+
+const std::string& Folder(const CommandLine& line, std::string_view what) {
+  if (line.operands.size() != 2 || line.operands[1].empty())
+    throw BadInput(line.operands[0], " takes ", what, ". See trainctl --help");
+  return line.operands[1];
+}
+
+RunPaths RunOf(const CommandLine& line) { return {Folder(line, "one run directory")}; }
+
+int LaunchCommand(const CommandLine& line) {
+  const LaunchRequest request = {JobFile(line), Overrides(line), FLAGS_fresh, BuildName(),
+                                 FLAGS_detach ? WaitingParent() : std::nullopt};
+  const std::optional<Rank> rank = DetectRank();
+  if (FLAGS_detach && rank)
+    throw BadInput("--detach cannot be used under ", rank->launcher,
+                   ", which ends a job with its processes");
+  if (FLAGS_detach && !request.waiting_parent) return RunDetached(line.arguments);
+  if (rank && rank->index > 0) return Follow(request, *rank);
+  const Outcome outcome = Launch(request, rank);
+  if (outcome.state != JobState::kDone) std::cerr << "trainctl: " + outcome.message + "\n";
+  return outcome.exit_code();
+}
+
+int StatusCommand(const CommandLine& line) {
+  const JobStatus status = InspectRun(RunOf(line)).status;
+  std::cout << (FLAGS_json ? StatusJson(status) : StatusText(status));
+  return 0;
+}
+
+int LogsCommand(const CommandLine& line) {
+  PrintLogs(RunOf(line), FLAGS_follow, std::cout);
+  return 0;
+}
+
+void PrintEnd(const JobStatus& status) {
+  std::cout << (FLAGS_json ? StatusJson(status) : Summary(status) + "\n");
+}
+
+int WaitCommand(const CommandLine& line) {
+  const JobStatus status = AwaitEnd(RunOf(line));
+  PrintEnd(status);
+  return status.exit_code.value_or(status.state == JobState::kDone ? 0 : 1);
+}
+
+int StopCommand(const CommandLine& line) {
+  PrintEnd(StopRun(RunOf(line)));
+  return 0;
+}
+
+int RenderCommand(const CommandLine& line) {
+  const auto all = [&](const char* flag) {
+    return line.flags.contains(flag) ? line.flags.at(flag) : std::vector<std::string>();
+  };
+  const RenderRequest request = {
+      .job_file = JobFile(line),
+      .overrides = Overrides(line),
+      .nodes = line.flags.contains("nodes") ? std::optional(FLAGS_nodes) : std::nullopt,
+      .gpus_per_node = FLAGS_gpus_per_node,
+      .grace = FLAGS_grace,
+      .image = FLAGS_image,
+      .volume = FLAGS_volume,
+      .env_from = all("env-from"),
+      .sbatch = all("sbatch"),
+      .trainctl = ExecutablePath()};
+  const bool for_slurm = FLAGS_for == "slurm";
+  if (!for_slurm && FLAGS_for != "kubernetes")
+    throw BadInput("render needs --for kubernetes or --for slurm");
+  if (all("volume").size() > 1) throw BadInput("render takes one --volume");
+  AllowFlags(line, "render --for " + FLAGS_for,
+             absl::StrCat("for nodes gpus-per-node grace ",
+                          for_slurm ? "sbatch" : "image volume env-from"));
+  const Rendering rendering = for_slurm ? RenderForSlurm(request) : RenderForKubernetes(request);
+  for (const std::string& warning : rendering.warnings) std::cerr << "warning: " << warning << '\n';
+  if (!(std::cout << rendering.text << std::flush)) throw Failure("cannot write to stdout");
+  return 0;
+}
+
+int CertsCommand(const CommandLine& line) {
+  const std::string& folder = Folder(line, "one folder to make");
+  MakeCertificates(folder);
+  std::cout << "Made a cluster's certificates in " << folder
+            << ". Copy the folder to each host, for traind --tls-dir "
+               "and cluster.tls_dir.\nWhoever can read it can run jobs on those hosts.\n";
+  return 0;
+}
+
+int DoctorCommand(const CommandLine& line) {
+  if (line.operands.size() > 1)
+    throw BadInput("doctor takes only flags, not \"", line.operands[1], "\"");
   const std::vector<Finding> findings =
       Examine({FLAGS_full, FLAGS_only}, [](const Finding& finding) {
         if (!FLAGS_json) std::cout << ToText(finding) << std::flush;
@@ -62,11 +179,31 @@ int DoctorCommand(const std::vector<std::string>& operands) {
   return std::any_of(findings.begin(), findings.end(), std::mem_fn(&Finding::failed)) ? 1 : 0;
 }
 
-int Trainctl(const std::vector<std::string>& operands) {
-  if (operands.empty()) throw BadInput("no command was given. See trainctl --help");
-  if (operands[0] == "launch") return LaunchCommand(operands);
-  if (operands[0] == "doctor") return DoctorCommand(operands);
-  throw BadInput("unknown command \"", operands[0], "\". See trainctl --help");
+struct Subcommand {
+  std::string_view name;
+  std::string_view flags;
+  int (*run)(const CommandLine&);
+};
+
+constexpr std::array kSubcommands = {
+    Subcommand{"launch", "fresh detach", LaunchCommand},
+    Subcommand{"status", "json", StatusCommand},
+    Subcommand{"logs", "follow", LogsCommand},
+    Subcommand{"wait", "json", WaitCommand},
+    Subcommand{"stop", "json", StopCommand},
+    Subcommand{"render", "for nodes gpus-per-node grace image volume env-from sbatch",
+               RenderCommand},
+    Subcommand{"certs", "", CertsCommand},
+    Subcommand{"doctor", "full only json", DoctorCommand},
+};
+
+int Trainctl(const CommandLine& line) {
+  if (line.operands.empty()) throw BadInput("no command was given. See trainctl --help");
+  const auto* command = std::ranges::find(kSubcommands, line.operands[0], &Subcommand::name);
+  if (command == kSubcommands.end())
+    throw BadInput("unknown command \"", line.operands[0], "\". See trainctl --help");
+  AllowFlags(line, command->name, command->flags);
+  return command->run(line);
 }
 
 }  // namespace

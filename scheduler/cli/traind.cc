@@ -1,68 +1,66 @@
 #include <gflags/gflags.h>
 
-#include <cstdlib>
 #include <optional>
 
-#include "absl/strings/numbers.h"
 #include "kernels/base/os/process.h"
 #include "kernels/base/os/signals.h"
-#include "kernels/base/os/threads.h"
+#include "scheduler/cli/build.h"
 #include "scheduler/cli/command.h"
+#include "scheduler/daemon/serve.h"
+#include "scheduler/host/environment.h"
 #include "scheduler/report/log.h"
-#include "scheduler/rpc/client.h"
-#include "scheduler/worker/environment.h"
-#include "scheduler/worker/worker.h"
+#include "scheduler/worker/worker_thread.h"
 
+DEFINE_string(listen, "", "Where the daemon listens: HOST:PORT, or :PORT for every address");
 DEFINE_string(join, "", "The coordinator's address, as HOST:PORT");
+DEFINE_string(tls_dir, "", "The cluster's certificates, from trainctl certs");
+DEFINE_bool(insecure, false, "Let the daemon serve other hosts without TLS");
 
 namespace lockstep {
 namespace {
 
-constexpr CommandSpec kTraind = {.name = "traind",
-                                 .usage = R"(Usage: traind --join ADDRESS
+constexpr CommandSpec kTraind = {
+    .name = "traind",
+    .usage = R"(Usage: traind --listen ADDRESS [--tls-dir DIR | --insecure]
+       traind --join ADDRESS [--tls-dir DIR]
 
-One worker of a running job. trainctl launch starts these itself, and hands them
-the job's token in LOCKSTEP_TOKEN.
+--listen runs this host's daemon, which starts workers for the jobs that name it in
+cluster.hosts, as in: traind --listen :7070 --tls-dir /etc/lockstep/tls
+
+--join runs one worker of a job. trainctl launch and the daemon start these
+themselves, and hand them the job's token in LOCKSTEP_TOKEN.
 )",
-                                 .flags_file = __FILE__};
+    .flags_file = __FILE__};
 
-std::optional<int> NumberInEnvironment(const char* name) {
-  const char* text = std::getenv(name);
-  if (text == nullptr) return std::nullopt;
-  int number = 0;
-  if (!absl::SimpleAtoi(text, &number)) throw BadInput(name, " is not a number: \"", text, "\"");
-  return number;
-}
-
-std::string TokenInEnvironment() {
-  const char* text = std::getenv(kTokenVariable);
-  std::string token = text == nullptr ? "" : text;
-  if (token.empty() || token.find_first_not_of("0123456789abcdef") != std::string::npos) {
-    throw BadInput(kTokenVariable, " must hold the job's token. trainctl launch sets it for the ",
-                   "workers that it starts");
-  }
-  return token;
-}
-
-int Traind(const std::vector<std::string>& operands) {
+int Work() {
   if (const std::optional<int> parent = NumberInEnvironment(kParentVariable)) {
     DieWithParent(*parent);
-    IgnoreTerminalSignals();  // The parent gets them too, and collects the last metrics first.
+    IgnoreTerminalSignals();  // The parent gets a hang-up too, and decides what it means.
   }
-  if (FLAGS_join.empty() || !operands.empty()) throw BadInput("usage: traind --join ADDRESS");
-  FlushDenormalsToZero();  // The momentum of a dead unit decays into them, and would stay there.
-  LogToStandardError();
-  LogInfo(absl::StrCat("pid ", ProcessId(), " on ", HostName(), " is joining ", FLAGS_join));
-  const std::unique_ptr<WorkerChannel> channel = DialCoordinator(FLAGS_join, TokenInEnvironment());
-  Worker worker(*channel, NumberInEnvironment(kSlotVariable));
-  // Both ways out skip the worker's destructor, which would wait for a step that nobody wants.
+  WorkerLog().ToStandardError();
+  const EventWaiter waiter;
   try {
-    worker.Serve();
+    WorkerThread worker({ParseEndpoint(FLAGS_join),
+                         {TokenInEnvironment(), LoadCertificates(FLAGS_tls_dir)},
+                         SeatInEnvironment(),
+                         BuildName()});
+    if (const std::optional<Error> error = worker.Await(waiter).error) throw Error(*error);
   } catch (const Error& error) {
-    LogError(error.what());
-    ExitNow(ExitCodeOf(error.kind()));
+    WorkerLog().ToStandardError();
+    WorkerLog().Error(error.what());
+    return error.kind() == ErrorKind::kAborted ? 128 + EventWaiter::StopSignal()
+                                               : ExitCodeOf(error.kind());
   }
-  ExitNow(0);
+  return 0;
+}
+
+int Traind(const CommandLine& line) {
+  if (FLAGS_join.empty() == FLAGS_listen.empty() || !line.operands.empty())
+    throw BadInput("usage: traind --listen ADDRESS, or traind --join ADDRESS. See traind --help");
+  if (!FLAGS_join.empty()) return Work();
+  ProcessLog().ToStandardError();
+  ServeHost({FLAGS_listen, FLAGS_tls_dir, FLAGS_insecure, BuildName()});
+  return 0;
 }
 
 }  // namespace

@@ -14,6 +14,13 @@ using Clock = std::function<Duration()>;
 
 inline Duration SteadyTime() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
+inline double SecondsOf(Duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+inline Duration DurationOf(double seconds) {
+  return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
+}
+
 // Measures the time for which its owner has been running. The owner reads it regularly, so a long
 // gap between readings is a pause (Ctrl-Z, a stalled disk), which others should not be blamed for.
 class AwakeClock {

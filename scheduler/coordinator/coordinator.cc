@@ -1,4 +1,4 @@
-// The way of a job that goes well. ending.cc has the ways in which one ends.
+// The way of a job that goes well, from the last worker's joining. ending.cc has how one ends.
 #include "scheduler/coordinator/coordinator.h"
 
 #include <algorithm>
@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernels/base/number_text.h"
+#include "kernels/base/os/signals.h"
 
 namespace lockstep {
 namespace {
@@ -34,14 +35,15 @@ Coordinator::Coordinator(CoordinatorOptions options, Clock clock, Outbox& outbox
       outbox_(outbox),
       observer_(observer),
       deadline_(options_.join_timeout),
+      hellos_(options_.workers),
+      next_reminder_(std::min<Duration>(std::chrono::seconds(2), options_.join_timeout / 4)),
       members_(options_.workers),
       unfinished_(options_.workers) {
   status_.steps = options_.steps;
   status_.coordinator = options_.address;
+  status_.launch = options_.launch;
   for (int rank = 0; rank < options_.workers; ++rank) {
-    std::string device = options_.device;
-    if (options_.gpus > 0) absl::StrAppend(&device, ":", rank % options_.gpus);
-    status_.workers.push_back({.rank = rank, .device = device, .threads = options_.threads});
+    status_.workers.push_back({.rank = rank, .device = options_.equipment.device});
   }
 }
 
@@ -53,10 +55,16 @@ void Coordinator::OnReport(ConnectionId from, const proto::Report& report) {
   const auto known = ranks_.find(from);
   if (known == ranks_.end()) {
     if (report.has_hello()) Admit(from, report.hello());
+    if (report.has_exit()) OnExit(report.exit());
     return;
   }
   const int rank = known->second;
   members_[rank].last_heard = clock_.Now();
+  if (report.has_log()) return observer_.OnLog(rank, report.log());
+  if (report.has_signal()) {
+    return Stop(report.signal(), absl::StrCat(DescribeSignal(report.signal()), " to worker ", rank,
+                                              " (", hellos_[rank].host(), ")"));
+  }
   if (report.generation() != generation_) return;
   if (report.has_heartbeat()) {
     Absorb(rank, report.heartbeat());
@@ -65,22 +73,15 @@ void Coordinator::OnReport(ConnectionId from, const proto::Report& report) {
   }
 }
 
-void Coordinator::Admit(ConnectionId from, const proto::Report::Hello& hello) {
-  const int rank = hello.has_slot() ? hello.slot() : -1;
-  if (stage_ != Stage::kJoining || rank < 0 || rank >= options_.workers || members_[rank].joined) {
-    const auto command = NewCommand();
-    command->mutable_dismiss()->set_refusal("the job takes only the workers that it started");
-    outbox_.Send(from, command);
-    return;
-  }
-  members_[rank] = {.connection = from, .joined = true};
-  ranks_[from] = rank;
-  status_.workers[rank].host = hello.host();
-  status_.workers[rank].pid = hello.pid();
-  if (--unfinished_ == 0 && !fault_) StartGeneration();
-}
-
 void Coordinator::StartGeneration() {
+  std::vector<proto::Command::Prepare> places;
+  try {
+    places = SeatWorkers(hellos_, options_.equipment);
+  } catch (const Error& error) {
+    return Fail(error);
+  }
+  status_.state = JobState::kStarting;
+  if (options_.workers > 1) status_.backend = places.front().transport();
   stage_ = Stage::kPreparing;
   unfinished_ = options_.workers;
   rendezvous_.emplace(++generation_, outbox_);
@@ -91,13 +92,10 @@ void Coordinator::StartGeneration() {
   }
   for (const auto& [connection, rank] : ranks_) {
     const auto command = NewCommand();
-    proto::Command::Prepare& prepare = *command->mutable_prepare();
-    prepare.set_rank(rank);
-    prepare.set_workers(options_.workers);
-    prepare.set_threads(options_.threads);
-    prepare.set_device(options_.device);
-    prepare.set_device_index(options_.gpus > 0 ? rank % options_.gpus : 0);
-    prepare.set_transport(options_.transport);
+    proto::Command::Prepare& prepare = *command->mutable_prepare() = std::move(places[rank]);
+    status_.workers[rank].threads = prepare.threads();
+    if (prepare.device() != "cpu")
+      absl::StrAppend(&status_.workers[rank].device, ":", prepare.device_index());
     prepare.set_heartbeat_milliseconds(HeartbeatInterval(rank, options_.failure_timeout) /
                                        std::chrono::milliseconds(1));
     outbox_.Send(connection, command);
@@ -128,7 +126,9 @@ void Coordinator::Handle(int rank, const proto::Report& report) {
       if (AllHaveFinished(rank, Stage::kPreparing)) StartTraining();
       break;
     case proto::Report::kTrained:
-      if (AllHaveFinished(rank, Stage::kTraining)) stage_ = Stage::kTrained;
+      if (!AllHaveFinished(rank, Stage::kTraining)) break;
+      stage_ = Stage::kTrained;
+      if (stop_ && report.trained().step() < status_.steps) End(*stop_);
       break;
     case proto::Report::kState:
       ReceiveState(rank, report.state());

@@ -12,21 +12,22 @@
 #include "scheduler/coordinator/job_status.h"
 #include "scheduler/coordinator/outcome.h"
 #include "scheduler/coordinator/rendezvous.h"
+#include "scheduler/coordinator/seating.h"
 #include "scheduler/rpc/channel.h"
 
 namespace lockstep {
 
 struct CoordinatorOptions {
   std::string address;
+  ProcessIdentity launch;
   std::string work;  // A serialized proto::Work.
   int64_t steps = 1;
   int workers = 1;
-  int threads = 1;
-  std::string device;
-  int gpus = 0;  // Workers take them in turn. With none, the device has no number.
-  std::string transport;
+  std::string build;  // Each worker's must be the same.
+  Equipment equipment;
   Duration failure_timeout = std::chrono::seconds(10);
   Duration join_timeout = std::chrono::minutes(1);
+  std::string join_advice;  // What to check if workers never join.
 };
 
 // Leads workers through a job. It is a state machine: events come in through its methods, from one
@@ -46,8 +47,8 @@ class Coordinator {
 
   void OnReport(ConnectionId from, const proto::Report& report);
   void OnDisconnect(ConnectionId from);
-  // From the launcher. `how` completes a sentence: "exited with code 3".
-  void OnExit(int slot, const std::string& host, int pid, const std::string& how);
+  // From a launcher. `last_words` are the worker's own on why, if it had any.
+  void OnExit(const proto::WorkerExit& exit, const std::string& last_words = "");
   // Checks deadlines. Call it at least once every tick_interval().
   void Tick();
   Duration tick_interval() const;
@@ -57,11 +58,15 @@ class Coordinator {
   void ReadState(const std::string& name, int64_t offset, std::span<std::byte> to);
   bool reading() const { return stage_ == Stage::kTrained && !unread_.empty(); }
 
-  // These settle the outcome. A signal also overrules a failure that is being wound up, since the
-  // same signal has probably killed the workers.
+  // These settle the outcome.
   void Complete();
   void Fail(const Error& error);
-  void Stop(int signal, const std::string& signal_text);
+  // Has the workers agree on a last step, if they are training. `cause` completes "stopped by", and
+  // `signal` is 0 for a request that is none. The first cause stays. Only SIGUSR1 and such a
+  // request wait for a step however long it takes.
+  void Stop(int signal, const std::string& cause);
+  // After that: no longer waits for the step.
+  void StopNow();
 
   Stage stage() const { return stage_; }
   const JobStatus& status() const { return status_; }
@@ -87,6 +92,9 @@ class Coordinator {
   };
 
   void Admit(ConnectionId from, const proto::Report::Hello& hello);
+  void Refuse(ConnectionId connection, const std::string& why);
+  void AwaitWorkers(Duration now);
+  std::string WhoHasJoined() const;
   void StartGeneration();
   void StartTraining();
   void Handle(int rank, const proto::Report& report);
@@ -113,12 +121,16 @@ class Coordinator {
   Duration deadline_;  // For joining, for better evidence of a fault, or for ending.
   int64_t generation_ = 0;
   std::optional<Rendezvous> rendezvous_;
-  std::vector<Member> members_;        // By rank.
-  std::map<ConnectionId, int> ranks_;  // Of the members that are not gone.
-  int unfinished_;                     // Members that have yet to finish this stage.
+  std::vector<proto::Report::Hello> hellos_;  // By rank.
+  Duration next_reminder_;                    // That workers are late.
+  std::vector<Member> members_;               // By rank.
+  std::map<ConnectionId, int> ranks_;         // Of the members that are not gone.
+  int unfinished_;                            // Members that have yet to finish this stage.
   std::span<std::byte> unread_;
 
   std::optional<Fault> fault_;
+  std::optional<Outcome> stop_;  // What a stop that was asked for will come to.
+  std::optional<Duration> stop_deadline_;
   JobStatus status_;
   Outcome outcome_;
 };

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <csignal>
 #include <limits>
 
 #include "scheduler/coordinator/simulated_cluster.h"
@@ -92,6 +93,9 @@ TEST(Coordinator, GivesUpOnWorkersThatNeverJoin) {
   cluster.Join(0, 0);
   cluster.RunFor(59s);
   EXPECT_EQ(cluster.coordinator().stage(), Stage::kJoining);
+  EXPECT_EQ(cluster.coordinator().status().state, JobState::kWaiting);
+  EXPECT_THAT(cluster.reminders(), ::testing::ElementsAreArray(
+                                       std::vector<std::string>(4, "1 of 2 joined (missing: 1)")));
   cluster.RunFor(2s);
   EXPECT_EQ(cluster.coordinator().outcome().kind, ErrorKind::kTimedOut);
   EXPECT_THAT(cluster.coordinator().status().error, HasSubstr("1 of 2 joined"));
@@ -182,18 +186,45 @@ TEST_F(Training, AGradientThatIsNotFiniteEndsTheJobWithItsStep) {
   EXPECT_THAT(FinalOutcome().message, StartsWith("the gradient is not finite (inf) at step 42"));
 }
 
-TEST_F(Training, ASignalOverrulesTheDeathsThatItCaused) {
-  for (int rank = 0; rank < 3; ++rank) cluster_.Kill(rank);
+TEST(Coordinator, ASignalOverrulesTheDeathsThatItCausedBeforeWorkersCouldCatchIt) {
+  SimulatedCluster cluster(Job(3));
+  for (int rank = 0; rank < 3; ++rank) cluster.Kill(rank);
+  cluster.coordinator().Stop(15, "signal 15");
+  EXPECT_EQ(cluster.coordinator().stage(), Stage::kOver);
+  EXPECT_EQ(cluster.coordinator().outcome().signal, 15);
+  EXPECT_EQ(cluster.coordinator().status().state, JobState::kStopped);
+  EXPECT_EQ(cluster.coordinator().status().error, "");
+}
+
+TEST_F(Training, ALaunchersSignalDoesNotHideTheDeathThatBroughtItOn) {
   coordinator_.Stop(15, "signal 15");
-  EXPECT_EQ(FinalOutcome().signal, 15);
-  EXPECT_EQ(coordinator_.status().state, JobState::kStopped);
-  EXPECT_EQ(coordinator_.status().error, "");
+  cluster_.worker(2).alive = false;
+  coordinator_.OnDisconnect(2);
+  coordinator_.Tick();
+  EXPECT_THAT(FinalOutcome().message, StartsWith("worker 2 (node-2, pid 1002) lost its"));
+}
+
+TEST_F(Training, AStopWaitsForTheStepThatTheWorkersAgreeOnHoweverSlow) {
+  coordinator_.Stop(0, "trainctl stop");
+  cluster_.RunFor(10min);
+  EXPECT_TRUE(cluster_.worker(2).votes_to_stop);
+  cluster_.FinishTraining(43);
+  EXPECT_EQ(FinalOutcome().message, "stopped by trainctl stop after step 43");
+  EXPECT_TRUE(coordinator_.outcome().orderly);
+  EXPECT_EQ(coordinator_.status().exit_code, 0);
+}
+
+TEST_F(Training, AStopThatComesWithTheLastStepLetsTheJobFinish) {
+  cluster_.Report(1, [](proto::Report& report) { report.set_signal(SIGUSR1); });
+  cluster_.FinishTraining();
+  coordinator_.Complete();
+  EXPECT_EQ(FinalOutcome().state, JobState::kDone);
 }
 
 TEST_F(Training, AFrozenWorkerCannotHoldUpTheEnd) {
   cluster_.worker(1).alive = false;
   coordinator_.Stop(2, "signal 2");
-  cluster_.RunFor(2s);
+  cluster_.RunFor(4s);
   EXPECT_EQ(FinalOutcome().message, "stopped by signal 2 at step 42");
 }
 

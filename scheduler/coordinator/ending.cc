@@ -1,4 +1,5 @@
 // How the coordinator finds the first cause of a failure, and ends a job.
+#include <csignal>
 #include <utility>
 
 #include "scheduler/coordinator/coordinator.h"
@@ -10,9 +11,9 @@ namespace {
 constexpr Duration kWaitForBetterEvidence = std::chrono::seconds(1);
 constexpr Duration kWaitForLastFigures = std::chrono::seconds(2);
 
-std::string SecondsText(Duration duration) {
-  return absl::StrCat(std::chrono::duration<double>(duration).count(), " s");
-}
+// A stop loses nothing by cutting a step short. Ctrl-C or a shutdown should not have to wait for
+// one.
+constexpr Duration kWaitForLastStep = std::chrono::seconds(2);
 
 }  // namespace
 
@@ -24,10 +25,16 @@ void Coordinator::OnDisconnect(ConnectionId from) {
         .what = "lost its connection to the coordinator"});
 }
 
-void Coordinator::OnExit(int slot, const std::string& host, int pid, const std::string& how) {
-  status_.workers[slot].host = host;
-  status_.workers[slot].pid = pid;
-  Lose({.rank = slot, .what = how});
+void Coordinator::OnExit(const proto::WorkerExit& exit, const std::string& last_words) {
+  if (exit.slot() < 0 || exit.slot() >= options_.workers) return;
+  WorkerStatus& worker = status_.workers[exit.slot()];
+  worker.host = exit.host();
+  if (exit.pid() != 0) worker.pid = exit.pid();
+  const bool is_bad_input = exit.code() == ExitCodeOf(ErrorKind::kBadInput);
+  Lose({.rank = exit.slot(),
+        .what = exit.how(),
+        .detail = last_words,
+        .kind = is_bad_input ? ErrorKind::kBadInput : ErrorKind::kFailed});
 }
 
 void Coordinator::Tick() {
@@ -35,13 +42,15 @@ void Coordinator::Tick() {
   if (stage_ >= Stage::kEnding) {
     if (now >= deadline_) Conclude();
   } else if (fault_) {
-    if (now >= deadline_) End({.state = JobState::kFailed});
+    // mpirun answers a death with SIGTERM, and soon after with SIGKILL.
+    if (now >= deadline_ || (stop_ && fault_->evidence == Evidence::kDisconnected))
+      End({.state = JobState::kFailed});
+  } else if (stop_deadline_ && now >= *stop_deadline_) {
+    StopNow();
   } else if (stage_ != Stage::kJoining) {
     CheckSilence(now);
-  } else if (now >= deadline_) {
-    Fail(Error(ErrorKind::kTimedOut,
-               absl::StrCat("gave up waiting for workers: ", ranks_.size(), " of ",
-                            options_.workers, " joined in ", SecondsText(options_.join_timeout))));
+  } else {
+    AwaitWorkers(now);
   }
 }
 
@@ -51,8 +60,8 @@ void Coordinator::CheckSilence(Duration now) {
     if (member.connection && now - member.last_heard > options_.failure_timeout) {
       Lose({.rank = rank,
             .what = "stopped responding",
-            .detail = absl::StrCat("no heartbeat came for ", SecondsText(options_.failure_timeout),
-                                   " (cluster.failure_timeout)")});
+            .detail = absl::StrCat("no heartbeat came for ", SecondsOf(options_.failure_timeout),
+                                   " s (cluster.failure_timeout)")});
     }
   }
 }
@@ -85,19 +94,36 @@ void Coordinator::Fail(const Error& error) {
   End({.state = JobState::kFailed, .kind = error.kind(), .message = error.what()});
 }
 
-void Coordinator::Stop(int signal, const std::string& signal_text) {
-  if (stage_ >= Stage::kEnding && outcome_.state != JobState::kFailed) return;
-  fault_.reset();
-  End({.state = JobState::kStopped, .signal = signal, .message = "stopped by " + signal_text});
+void Coordinator::Stop(int signal, const std::string& cause) {
+  if (signal != 0 && signal != SIGUSR1 && !stop_deadline_)
+    stop_deadline_ = clock_.Now() + kWaitForLastStep;
+  if (stop_) return;
+  stop_ = {.state = JobState::kStopped, .signal = signal, .message = "stopped by " + cause};
+  // Until they have joined, workers may have died of the same signal. Later ones pass it on.
+  if (generation_ == 0 && outcome_.state == JobState::kFailed) {
+    fault_.reset();
+    stage_ = std::min(stage_, Stage::kEnding);
+    return End(*stop_);
+  }
+  if (stage_ < Stage::kTraining) return StopNow();
+  if (stage_ != Stage::kTraining) return;
+  const auto command = NewCommand();
+  command->mutable_stop();
+  Broadcast(command);
+}
+
+void Coordinator::StopNow() {
+  if (stop_ && stage_ < Stage::kEnding) End(fault_ ? Outcome{.state = JobState::kFailed} : *stop_);
 }
 
 void Coordinator::End(Outcome outcome) {
   outcome_ = std::move(outcome);
   if (stage_ != Stage::kEnding) {
+    outcome_.orderly = stage_ == Stage::kTrained && std::ssize(ranks_) == options_.workers;
     stage_ = Stage::kEnding;
     deadline_ = clock_.Now() + kWaitForLastFigures;
     const auto command = NewCommand();
-    command->mutable_dismiss();
+    command->mutable_dismiss()->set_orderly(outcome_.orderly);
     Broadcast(command);
   }
   if (ranks_.empty()) Conclude();
@@ -110,19 +136,22 @@ void Coordinator::Conclude() {
     const WorkerStatus& worker = status_.workers[fault_->rank];
     outcome_.kind = fault_->kind;
     outcome_.culprit = fault_->rank;
-    outcome_.message = absl::StrCat("worker ", worker.rank, " (", worker.host, ", pid ", worker.pid,
-                                    ") ", fault_->what, " ", Moment(),
-                                    fault_->detail.empty() ? "" : ": ", fault_->detail);
+    outcome_.message =
+        absl::StrCat("worker ", worker.rank, " (", worker.host,
+                     worker.pid == 0 ? "" : absl::StrCat(", pid ", worker.pid), ") ", fault_->what,
+                     " ", Moment(), fault_->detail.empty() ? "" : ": ", fault_->detail);
   } else if (outcome_.state == JobState::kStopped) {
     absl::StrAppend(&outcome_.message, " ", Moment());
   }
   status_.state = outcome_.state;
+  status_.exit_code = outcome_.exit_code();
   status_.error = outcome_.state == JobState::kFailed ? outcome_.message : "";
 }
 
 std::string Coordinator::Moment() const {
   if (status_.step == 0 && status_.state != JobState::kRunning) return "before the first step";
   if (status_.step == status_.steps) return absl::StrCat("after the last step, ", status_.step);
+  if (outcome_.orderly) return absl::StrCat("after step ", status_.step);
   return absl::StrCat("at step ", status_.step + 1);
 }
 

@@ -20,13 +20,22 @@ struct WorkerStatus {
   int64_t sent_bytes = 0;
 };
 
+struct ProcessIdentity {
+  std::string host;
+  int pid = 0;
+  std::string boot;  // Its BootId.
+};
+
 struct JobStatus {
   JobState state = JobState::kStarting;
   int64_t step = 0;  // The last that has finished.
   int64_t steps = 0;
   std::optional<proto::EvalMetrics> eval;  // The latest.
   std::string error;
+  std::optional<int> exit_code;
   std::string coordinator;  // Its address.
+  ProcessIdentity launch;
+  std::string backend;  // Once the workers have joined, if there are several.
   std::vector<WorkerStatus> workers;
 };
 
@@ -37,6 +46,9 @@ class JobObserver {
 
   // Called when all workers have joined, and again before they are told to train.
   virtual void OnMilestone(const JobStatus& status) = 0;
+  // Called now and then while some workers are late.
+  virtual void OnWaiting(const std::string& who_has_joined) = 0;
+  virtual void OnLog(int rank, const std::string& text) = 0;
   virtual void OnMetrics(const proto::Metrics& metrics) = 0;
 };
 

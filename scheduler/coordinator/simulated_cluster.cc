@@ -9,7 +9,7 @@ SimulatedCluster::SimulatedCluster(const CoordinatorOptions& options)
 
 void SimulatedCluster::Join(ConnectionId connection, int slot) {
   proto::Report report;
-  report.mutable_hello()->set_slot(slot);
+  report.mutable_hello()->mutable_seat()->set_slot(slot);
   report.mutable_hello()->set_host(absl::StrCat("node-", slot));
   report.mutable_hello()->set_pid(1000 + slot);
   coordinator_.OnReport(connection, report);
@@ -29,14 +29,20 @@ void SimulatedCluster::Report(int rank, const std::function<void(proto::Report&)
 
 void SimulatedCluster::Kill(int rank) {
   workers_[rank].alive = false;
-  coordinator_.OnExit(rank, absl::StrCat("node-", rank), 1000 + rank, "was killed by signal 9");
+  proto::WorkerExit exit;
+  exit.set_slot(rank);
+  exit.set_host(absl::StrCat("node-", rank));
+  exit.set_pid(1000 + rank);
+  exit.set_how("was killed by signal 9");
+  coordinator_.OnExit(exit);
 }
 
-void SimulatedCluster::FinishTraining() {
+void SimulatedCluster::FinishTraining(std::optional<int64_t> step) {
   for (int rank = 0; std::cmp_less(rank, workers_.size()); ++rank) {
-    workers_[rank].step = coordinator_.status().steps;
+    workers_[rank].step = step.value_or(coordinator_.status().steps);
     Heartbeat(rank);
-    Report(rank, [](proto::Report& report) { report.mutable_trained(); });
+    Report(rank,
+           [&](proto::Report& report) { report.mutable_trained()->set_step(workers_[rank].step); });
   }
 }
 
@@ -78,6 +84,7 @@ void SimulatedCluster::Obey(int rank, const proto::Command& command) {
   worker.generation = command.generation();
   worker.work += command.work_chunk();
   worker.training = worker.training || command.has_train();
+  worker.votes_to_stop = worker.votes_to_stop || command.has_stop();
   if (command.has_prepare()) {
     // Around a ring, so that some ask before their neighbour has spoken, and some after.
     worker.place = command.prepare();

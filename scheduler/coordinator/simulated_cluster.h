@@ -23,6 +23,7 @@ class SimulatedCluster final : private Outbox, private JobObserver {
     proto::Command::Prepare place;
     std::string neighbour;  // What it got from the store.
     bool training = false;
+    bool votes_to_stop = false;
     bool dismissed = false;
   };
 
@@ -33,6 +34,7 @@ class SimulatedCluster final : private Outbox, private JobObserver {
   const std::vector<JobStatus>& milestones() const { return milestones_; }
   const std::vector<proto::Metrics>& metrics() const { return metrics_; }
   const std::vector<std::string>& refusals() const { return refusals_; }
+  const std::vector<std::string>& reminders() const { return reminders_; }
   size_t largest_command() const { return largest_command_; }
 
   // The byte that workers hold at an offset of every tensor.
@@ -42,7 +44,7 @@ class SimulatedCluster final : private Outbox, private JobObserver {
   void JoinAll();
   void Report(int rank, const std::function<void(proto::Report&)>& fill);
   void Kill(int rank);
-  void FinishTraining();
+  void FinishTraining(std::optional<int64_t> step = std::nullopt);  // By default, the job's last.
 
   // Lets the workers answer until no command is left.
   void Settle();
@@ -54,6 +56,8 @@ class SimulatedCluster final : private Outbox, private JobObserver {
  private:
   void Send(ConnectionId to, std::shared_ptr<const proto::Command> command) override;
   void OnMilestone(const JobStatus& status) override { milestones_.push_back(status); }
+  void OnWaiting(const std::string& who) override { reminders_.push_back(who); }
+  void OnLog(int /*rank*/, const std::string& /*text*/) override {}
   void OnMetrics(const proto::Metrics& metrics) override { metrics_.push_back(metrics); }
 
   void Obey(int rank, const proto::Command& command);
@@ -65,6 +69,7 @@ class SimulatedCluster final : private Outbox, private JobObserver {
   std::vector<JobStatus> milestones_;
   std::vector<proto::Metrics> metrics_;
   std::vector<std::string> refusals_;
+  std::vector<std::string> reminders_;
   size_t largest_command_ = 0;
   Coordinator coordinator_;
 };

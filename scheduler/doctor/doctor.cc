@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "comm/testing/check_collectives.h"
 #include "comm/testing/ranks.h"
@@ -18,7 +19,7 @@ using kernel_testing::Case;
 using kernel_testing::KernelCases;
 
 constexpr std::array<std::string_view, 2> kKinds = {"cpu", "cuda"};
-constexpr std::array<std::string_view, 2> kBackEnds = {"gloo", "nccl"};
+constexpr std::array<std::string_view, 3> kBackEnds = {"gloo", "mpi", "nccl"};
 constexpr int kQuickCases = 3;
 
 CheckResult Attempt(std::string name, int cases, const std::function<std::string()>& find_fault) {
@@ -75,27 +76,31 @@ CheckResult CheckBackEnd(std::string_view name, std::string_view kind, int ranks
                  });
 }
 
-Finding ExamineBackEnd(std::string_view name) {
+Finding ExamineBackEnd(std::string_view name, bool thorough) {
   const DeviceInventory gpus = InspectDevices("cuda");
   const auto count = static_cast<int>(gpus.devices.size());
   Finding finding = {std::string(name)};
   try {
     if (name == "nccl" && count == 0) throw BadInput("it joins GPUs, and ", gpus.why_none);
-    finding.software.push_back({name == "nccl" ? "NCCL" : "Gloo", CheckTransport(name)});
+    finding.software.push_back(
+        {name == "gloo" ? "Gloo" : absl::AsciiStrToUpper(name), CheckTransport(name)});
   } catch (const Error& error) {
     finding.why_missing = error.what();
     return finding;
   }
-  if (name == "gloo") finding.checks.push_back(CheckBackEnd(name, "cpu", 2, 1));
+  // MPI is slow to start, and ends the process if it cannot.
+  if (name == "mpi" && !thorough) return finding;
+  if (name != "nccl") finding.checks.push_back(CheckBackEnd(name, "cpu", 2, 1));
   if (count > 0)
-    finding.checks.push_back(CheckBackEnd(name, "cuda", name == "gloo" ? 2 : count, count));
+    finding.checks.push_back(CheckBackEnd(name, "cuda", name == "nccl" ? count : 2, count));
+  if (name == "mpi") FinishTransports();
   return finding;
 }
 
 void CheckNames(std::string_view part, std::string_view kernel) {
   const bool is_kind = std::count(kKinds.begin(), kKinds.end(), part) > 0;
   if (!part.empty() && !is_kind && std::count(kBackEnds.begin(), kBackEnds.end(), part) == 0) {
-    throw BadInput("--only takes cpu, cuda, gloo or nccl, not \"", part, "\"");
+    throw BadInput("--only takes cpu, cuda, gloo, mpi or nccl, not \"", part, "\"");
   }
   std::string kernels;
   for (const KernelCases& row : kernel_testing::CaseTable()) {
@@ -126,7 +131,8 @@ std::vector<Finding> Examine(const DoctorOptions& options,
       report(findings.emplace_back(ExamineDevices(kind, only.second, options.full)));
   }
   for (const std::string_view name : kBackEnds) {
-    if (is_wanted(name)) report(findings.emplace_back(ExamineBackEnd(name)));
+    if (is_wanted(name))
+      report(findings.emplace_back(ExamineBackEnd(name, options.full || name == only.first)));
   }
   return findings;
 }

@@ -18,9 +18,9 @@ const char* StateOf(const Finding& finding) {
 std::string ToText(const Finding& finding) {
   std::string text = absl::StrCat(finding.name, ": ", StateOf(finding), "\n");
   if (!finding.why_missing.empty()) absl::StrAppend(&text, "  ", finding.why_missing, "\n");
-  for (const auto& [name, detail] : finding.devices)
+  for (const auto& [name, detail, id] : finding.devices)
     absl::StrAppend(&text, "  ", name, ": ", detail, "\n");
-  for (const auto& [name, version] : finding.software)
+  for (const auto& [name, version, id] : finding.software)
     absl::StrAppend(&text, "  ", name, " ", version, "\n");
   int cases = 0;
   for (const CheckResult& check : finding.checks) {
@@ -42,7 +42,7 @@ std::string ToJson(const std::vector<Finding>& findings) {
   using Json = nlohmann::ordered_json;
   const auto object_of = [](const std::vector<DeviceInventory::Entry>& entries) {
     Json object = Json::object();
-    for (const auto& [name, detail] : entries) object[name] = detail;
+    for (const auto& [name, detail, id] : entries) object[name] = detail;
     return object;
   };
   Json all = Json::object();

@@ -212,4 +212,16 @@ LearningRateSchedule ScheduleOf(const proto::Job& job, int64_t run_steps) {
   return schedule;
 }
 
+std::vector<std::string> InputPatterns(const proto::Job& job) {
+  std::vector<std::string> patterns;
+  if (job.model().has_weights()) patterns.push_back(job.model().weights());
+  const DataConfig data = DataConfigOf(job);
+  for (const DataFiles& files : {data.train, data.eval.value_or(DataFiles())}) {
+    for (const NamedPath& file : files.inputs) patterns.push_back(file.path);
+    for (const NamedPath& file : files.targets) patterns.push_back(file.path);
+    patterns.insert(patterns.end(), files.globs.begin(), files.globs.end());
+  }
+  return patterns;
+}
+
 }  // namespace lockstep

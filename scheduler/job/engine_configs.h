@@ -17,6 +17,8 @@ namespace lockstep {
 ModelConfig ModelConfigOf(const proto::Job& job, const Origins& origins = Origins());
 
 DataConfig DataConfigOf(const proto::Job& job);
+// The paths and globs of the data and the weights.
+std::vector<std::string> InputPatterns(const proto::Job& job);
 
 Loss LossOf(const proto::Job& job);
 

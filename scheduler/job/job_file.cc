@@ -55,13 +55,14 @@ void FillNameAndOutput(const std::string& path, const Folders& folders, LoadedJo
     throw loaded.origins.ErrorAt("name", "the name ", Quoted(job.name()),
                                  " cannot name a run directory. Change it, or set \"output\"");
   }
-  job.set_output(AbsolutePath("runs/" + job.name(), folders.current, file));
+  job.set_output(folders.Resolve("runs/" + job.name(), folders.current, file));
   CheckText(job.output(), "output", file);
 }
 
 }  // namespace
 
-LoadedJob LoadJob(const std::string& path, const std::vector<std::string>& overrides) {
+LoadedJob LoadJob(const std::string& path, const std::vector<std::string>& overrides,
+                  const std::string& volume) {
   if (path.empty()) throw BadInput("the job file's path is empty");
   YamlNode::Entry root = ParseYaml(ReadJobText(path), path);
   if (root.value->kind != YamlNode::Kind::kMap) {
@@ -72,7 +73,8 @@ LoadedJob LoadJob(const std::string& path, const std::vector<std::string>& overr
   root.place = {path};  // A missing section belongs to no line.
   for (const std::string& assignment : overrides) ApplyOverride(assignment, root);
 
-  const Folders folders = FoldersOf(path);
+  Folders folders = FoldersOf(path);
+  folders.volume = volume;
   LoadedJob loaded{.origins = Origins(path)};
   ReadJob(root, folders, loaded);
   FillNameAndOutput(path, folders, loaded);

@@ -71,6 +71,10 @@ cluster:
   device: auto
   threads: auto
   backend: auto
+  wait_timeout: 10m
+  hosts: []
+  tls_dir: null
+  interface: auto
 parallel: auto
 )");
 }
@@ -202,6 +206,10 @@ TEST(JobFile, EachMistakeIsRefusedWithItsCause) {
       {"data.shuffle=2", "must be true or false"},
       {"output=''", "must be a path, not empty"},
       {R"(output="a\0b")", "holds a control character"},
+      {R"(name="a\n")", "holds a control character"},
+      {"cluster.hosts=[a b]", "is not HOST:PORT"},
+      {"cluster.hosts=[':7070']", "does not name one host"},
+      {"cluster.hosts=[a, 'a:7070']", "a:7070 is listed twice"},
       {"name=caf\xE9", "is not UTF-8"},
       {"name=../x", "cannot name a run directory"},
       {"model={type: resnet, depth: 20}", "must be one of 18, 34, 50"},

@@ -1,5 +1,8 @@
 #include "scheduler/job/job_rules.h"
 
+#include <set>
+
+#include "kernels/base/os/network.h"
 #include "scheduler/job/yaml_tree.h"
 
 namespace lockstep {
@@ -111,6 +114,31 @@ void CheckWorkers(const proto::Job& job, const Origins& origins) {
   }
 }
 
+void CompleteHosts(proto::Cluster& cluster, const Origins& origins) {
+  constexpr int kMostHosts = 1024;
+  if (cluster.hosts_size() > kMostHosts) {
+    throw origins.ErrorAt("cluster.hosts", "a job may have ", kMostHosts, " hosts, not ",
+                          cluster.hosts_size());
+  }
+  std::set<std::string> seen;
+  for (std::string& host : *cluster.mutable_hosts()) {
+    const std::string key = absl::StrCat("cluster.hosts.", seen.size());
+    Endpoint endpoint;
+    try {
+      endpoint = ParseEndpoint(host, kDaemonPort);
+    } catch (const Error& error) {
+      throw origins.ErrorAt(key, error.what());
+    }
+    if (endpoint.port == 0 || endpoint.host == kEveryAddress)
+      throw origins.ErrorAt(key, Quoted(host), " does not name one host and one port");
+    host = ToString(endpoint);
+    if (!seen.insert(host).second) {
+      throw origins.ErrorAt(
+          key, host, " is listed twice. For more workers on a host, set \"cluster.workers\"");
+    }
+  }
+}
+
 }  // namespace
 
 void ApplyRules(LoadedJob& loaded) {
@@ -120,6 +148,7 @@ void ApplyRules(LoadedJob& loaded) {
   CompleteRunLength(*job.mutable_train(), loaded.origins);
   CheckUpdates(job, loaded.origins);
   CheckWorkers(job, loaded.origins);
+  CompleteHosts(*job.mutable_cluster(), loaded.origins);
 }
 
 }  // namespace lockstep

@@ -110,4 +110,9 @@ std::string AbsolutePath(std::string_view path, const std::string& folder, const
   return result.string();
 }
 
+bool LiesIn(std::string_view path, std::string_view folder) {
+  return folder == "/" || path == folder ||
+         (path.starts_with(folder) && path[folder.size()] == '/');
+}
+
 }  // namespace lockstep

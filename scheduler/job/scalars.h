@@ -27,5 +27,7 @@ std::string EscapeVariables(std::string_view text);
 
 // Expands a leading ~, and resolves a relative path against `folder`, which is absolute.
 std::string AbsolutePath(std::string_view path, const std::string& folder, const Place& place);
+// Whether a path is that folder or under it. Both are as AbsolutePath gives them.
+bool LiesIn(std::string_view path, std::string_view folder);
 
 }  // namespace lockstep

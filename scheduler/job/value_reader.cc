@@ -112,6 +112,12 @@ bool PutParsed(Message& message, const Field& field, const std::string& text) {
 
 }  // namespace
 
+std::string Folders::Resolve(const std::string& path, const std::string& folder,
+                             const Place& place) const {
+  const std::string resolved = AbsolutePath(path, folder, place);
+  return LiesIn(resolved, volume) ? resolved : AbsolutePath(path, volume, place);
+}
+
 void ReadValue(const YamlNode::Entry& entry, const std::string& key, const Field& field,
                const Folders& folders, Message& message) {
   const auto refuse = [&](const std::string& found) {
@@ -124,7 +130,7 @@ void ReadValue(const YamlNode::Entry& entry, const std::string& key, const Field
   const proto::Key::Form form = KeyOf(field).form();
   if (form == proto::Key::INPUT_PATH || form == proto::Key::OUTPUT_PATH) {
     const bool by_job = form == proto::Key::INPUT_PATH && !entry.place.on_command_line();
-    text = AbsolutePath(text, by_job ? folders.job : folders.current, entry.place);
+    text = folders.Resolve(text, by_job ? folders.job : folders.current, entry.place);
   }
   CheckText(text, key, entry.place);
   if (!PutParsed(message, field, text)) throw refuse(Quoted(text));
@@ -134,7 +140,9 @@ void CheckText(const std::string& text, const std::string& key, const Place& pla
   if (!utf8_range::IsStructurallyValid(text)) {
     throw place.Refuse(Quoted(key), " is ", Quoted(text), ", which is not UTF-8");
   }
-  if (std::ranges::any_of(text, absl::ascii_iscntrl)) {
+  // A line break at the end is nearly always the stray one of a YAML block.
+  const auto is_refused = [](char c) { return absl::ascii_iscntrl(c) && c != '\n' && c != '\t'; };
+  if (std::ranges::any_of(text, is_refused) || text.ends_with('\n')) {
     throw place.Refuse(Quoted(key), " is ", Quoted(text), ", which holds a control character");
   }
 }

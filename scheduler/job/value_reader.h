@@ -8,10 +8,14 @@
 
 namespace lockstep {
 
-// What relative paths start from. Both are absolute.
+// What relative paths start from. All are absolute.
 struct Folders {
   std::string job;
   std::string current;
+  std::string volume = "/";
+
+  // From `folder`, or from the volume if that leads out of it.
+  std::string Resolve(const std::string& path, const std::string& folder, const Place& place) const;
 };
 
 // Checks one value of the dotted `key` against the field's type and range. Then sets the field, or

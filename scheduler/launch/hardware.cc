@@ -2,12 +2,18 @@
 
 namespace lockstep {
 
-Hardware ChooseHardware(const LoadedJob& loaded,
-                        const std::function<DeviceInventory()>& find_gpus) {
+Hardware ChooseHardware(const LoadedJob& loaded, const std::function<DeviceInventory()>& find_gpus,
+                        bool under_mpirun) {
   const proto::Job& job = loaded.job;
   const proto::Cluster& cluster = job.cluster();
   const bool wants_nccl = cluster.backend() == "nccl";
+  if (cluster.backend() == "mpi" && !under_mpirun) {
+    throw loaded.origins.ErrorAt("cluster.backend",
+                                 "mpi joins the ranks of Open MPI's mpirun. Run mpirun -np N "
+                                 "trainctl launch JOB, or set cluster.backend=auto");
+  }
   Hardware hardware;
+  if (under_mpirun && cluster.backend() != "gloo") hardware.transport = "mpi";
   if (job.parallel().has_data()) hardware.workers = job.parallel().data();
   if (cluster.has_workers()) hardware.workers = cluster.workers();
   if (cluster.device() == "cpu") {
@@ -43,7 +49,8 @@ Hardware ChooseHardware(const LoadedJob& loaded,
                                  " visible. Set cluster.workers=", hardware.gpus,
                                  ", or cluster.backend=gloo to let workers share them");
   }
-  if (cluster.backend() != "gloo" && workers <= hardware.gpus) hardware.transport = "nccl";
+  if ((wants_nccl || cluster.backend() == "auto") && workers <= hardware.gpus)
+    hardware.transport = "nccl";
   return hardware;
 }
 

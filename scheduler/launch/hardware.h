@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-// What a job runs on here, with every `auto` settled but the number of workers on CPUs.
+// What a job runs on, with every `auto` settled but the number of workers on CPUs.
 struct Hardware {
   std::string device = "cpu";
   std::string transport = "gloo";
@@ -21,6 +21,7 @@ struct Hardware {
 
 // It looks for GPUs only if the job could use them. Throws kBadInput, at the key to change, if the
 // job asks for what is not there.
-Hardware ChooseHardware(const LoadedJob& loaded, const std::function<DeviceInventory()>& find_gpus);
+Hardware ChooseHardware(const LoadedJob& loaded, const std::function<DeviceInventory()>& find_gpus,
+                        bool under_mpirun = false);
 
 }  // namespace lockstep

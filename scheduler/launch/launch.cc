@@ -1,13 +1,10 @@
 #include "scheduler/launch/launch.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "comm/transports.h"
-#include "kernels/base/os/cpus.h"
+#include "kernels/base/os/process.h"
 #include "kernels/base/os/terminal.h"
-#include "kernels/devices.h"
-#include "scheduler/launch/hardware.h"
+#include "scheduler/launch/detach.h"
 #include "scheduler/launch/run_directory.h"
 #include "scheduler/launch/supervisor.h"
 #include "scheduler/planner/plan_job.h"
@@ -16,36 +13,11 @@
 namespace lockstep {
 namespace {
 
-LocalLayout LayoutOf(const proto::Job& job, const Hardware& hardware) {
-  std::optional<int> threads;
-  if (job.cluster().has_threads()) threads = job.cluster().threads();
-  return ChooseLocalLayout(hardware.workers, threads, UsableCpus(), AllowedCpusByNode());
-}
-
-std::string Describe(const LocalLayout& layout, const Hardware& hardware) {
-  if (hardware.gpus == 0) return ToString(layout);
-  if (layout.workers == 1) return absl::StrCat("1 worker on a GPU (", hardware.description, ")");
-  const int used = std::min(layout.workers, hardware.gpus);
-  return absl::StrCat(layout.workers, " workers over ", hardware.transport, ", on ", used,
-                      used == 1 ? " GPU (" : " GPUs (", hardware.description, ")");
-}
-
-CoordinatorOptions ClusterOptionsOf(const LoadedJob& loaded, const LocalLayout& layout,
-                                    const Hardware& hardware) {
-  const proto::Cluster& cluster = loaded.job.cluster();
-  CoordinatorOptions options = {.workers = layout.workers,
-                                .threads = layout.threads,
-                                .device = hardware.device,
-                                .gpus = hardware.gpus,
-                                .transport = hardware.transport,
-                                .failure_timeout = std::chrono::round<Duration>(
-                                    std::chrono::duration<double>(cluster.failure_timeout()))};
-  try {
-    if (layout.workers > 1) CheckTransport(options.transport);
-  } catch (const Error& error) {
-    throw loaded.origins.ErrorAt("cluster.workers", error.what());
-  }
-  return options;
+std::unique_ptr<Launcher> ChooseLauncher(const LoadedJob& loaded, const std::optional<Rank>& rank,
+                                         const std::string& build) {
+  if (rank) return LeadRanks(loaded, *rank, build);
+  return loaded.job.cluster().hosts().empty() ? LaunchLocally(loaded)
+                                              : LaunchOnDaemons(loaded, build);
 }
 
 int64_t CountParameters(const std::vector<ModelTensor>& tensors) {
@@ -56,51 +28,117 @@ int64_t CountParameters(const std::vector<ModelTensor>& tensors) {
   return count;
 }
 
-}  // namespace
+class Launching {
+ public:
+  Launching(const LaunchRequest& request, const std::optional<Rank>& rank)
+      : request_(request),
+        loaded_(LoadJob(request.job_file, request.overrides)),
+        paths_{loaded_.job.output()},
+        launcher_(ChooseLauncher(loaded_, rank, request.build)) {}
 
-Outcome Launch(const LaunchRequest& request) {
-  const Duration start = SteadyTime();
-  const LoadedJob loaded = LoadJob(request.job_file, request.overrides);
-  const Hardware hardware = ChooseHardware(loaded, [] { return InspectDevices("cuda"); });
-  const LocalLayout layout = LayoutOf(loaded.job, hardware);
-  CoordinatorOptions options = ClusterOptionsOf(loaded, layout, hardware);
-  PlannedJob planned = PlanJob(loaded, layout.workers);
-  options.work = std::move(planned.work);
-  options.steps = planned.steps;
-  const RunPaths paths = {loaded.job.output()};
-  LocalLauncher launcher(FindWorkerProgram(), layout, paths);
-
-  // Until here a signal may simply kill this process, since there is nothing to clear up.
-  const EventWaiter waiter;
-  const RunDirectoryClaim claim = ClaimRunDirectory(loaded.job, request.job_file, request.fresh);
-  Reporter reporter(paths, planned.steps, {PrintWithoutWaiting, TerminalWidth}, SteadyTime);
-  if (!claim.lock) {
-    reporter.Say(absl::StrCat("This job has already finished: its weights are in ", paths.model(),
-                              ". Add --fresh or output=FOLDER to train it again."));
-    return {};
+  Outcome Run() {
+    try {
+      Check();
+    } catch (const Error&) {
+      TurnWorkersAway(/*is_finished=*/false);
+      throw;
+    }
+    Reporter reporter(paths_, planned_.steps, {PrintWithoutWaiting, TerminalWidth}, SteadyTime);
+    if (!claim_.lock) {
+      reporter.Say(absl::StrCat("This job has already finished: its weights are in ",
+                                paths_.model(),
+                                ". Add --fresh or output=FOLDER to train it again."));
+      TurnWorkersAway(/*is_finished=*/true);
+      return {};
+    }
+    ProcessLog().ToFile(paths_.coordinator_log());
+    Announce(reporter);
+    Supervisor supervisor(TakeOptions(), *server_, *waiter_, *launcher_, reporter, paths_);
+    return Explain(supervisor.Run(planned_.tensors, [&] { Detach(reporter); }), reporter);
   }
-  LogToFile(paths.coordinator_log());
-  if (claim.moved_to) reporter.Say("Moved the old run to " + *claim.moved_to);
-  reporter.Say(absl::StrCat("Training ", loaded.job.name(), " (", CountParameters(planned.tensors),
-                            " parameters) to step ", planned.steps, ": ",
-                            Describe(layout, hardware)));
-  reporter.Say("Run directory: " + paths.folder);
-  if (hardware.warning) reporter.Warn(*hardware.warning);
-  for (const std::string& warning : planned.warnings) reporter.Warn(warning);
 
-  Outcome outcome = Supervisor(std::move(options), waiter, launcher, reporter)
-                        .Run(planned.tensors, paths.model());
-  if (outcome.state == JobState::kDone) {
-    const std::chrono::duration<double> elapsed = SteadyTime() - start;
-    reporter.Say(absl::StrCat("Done in ", DurationText(elapsed.count()), ". The weights are in ",
-                              paths.model()));
+ private:
+  void Check() {
+    staffing_ = launcher_->Staff();
+    planned_ = PlanJob(loaded_, staffing_.workers);
+    const Reception reception = launcher_->reception();
+    // Until here a signal may simply kill this process, since there is nothing to clear up.
+    waiter_ = std::make_unique<EventWaiter>();
+    server_ =
+        std::make_unique<ControlServer>(reception.listen, reception.credentials, EventWaiter::Wake);
+    address_ = ToString(Endpoint{reception.known_as, server_->address().port});
+    claim_ = ClaimRunDirectory(loaded_.job, request_.job_file, request_.fresh);
+  }
+
+  void TurnWorkersAway(bool is_finished) {
+    try {
+      launcher_->TurnAway(is_finished, server_.get());
+    } catch (const Error&) {
+      if (is_finished) throw;  // Otherwise the first cause matters more.
+    }
+  }
+
+  void Announce(Reporter& reporter) const {
+    if (claim_.moved_to) reporter.Say("Moved the old run to " + *claim_.moved_to);
+    for (const std::string& note : staffing_.notes) reporter.Say("Note: " + note);
+    reporter.Say(absl::StrCat("Training ", loaded_.job.name(), " (",
+                              CountParameters(planned_.tensors), " parameters) to step ",
+                              planned_.steps, ": ", staffing_.description));
+    reporter.Say("Run directory: " + paths_.folder);
+    if (staffing_.warning) reporter.Warn(*staffing_.warning);
+    for (const std::string& warning : planned_.warnings) reporter.Warn(warning);
+  }
+
+  CoordinatorOptions TakeOptions() {
+    const proto::Cluster& cluster = loaded_.job.cluster();
+    return {.address = address_,
+            .launch = {HostName(), ProcessId(), BootId()},
+            .work = std::move(planned_.work),
+            .steps = planned_.steps,
+            .workers = staffing_.workers,
+            .build = request_.build,
+            .equipment = staffing_.equipment,
+            .failure_timeout = DurationOf(cluster.failure_timeout()),
+            .join_timeout = DurationOf(cluster.wait_timeout()),
+            .join_advice = staffing_.join_advice};
+  }
+
+  void Detach(Reporter& reporter) const {
+    if (!request_.waiting_parent) return;
+    reporter.Say(absl::StrCat("Going on in the background, as pid ", ProcessId(),
+                              ". trainctl status, logs, wait and stop take the run directory."));
+    LeaveParent(*request_.waiting_parent, paths_.coordinator_log());
+  }
+
+  Outcome Explain(Outcome outcome, Reporter& reporter) const {
+    if (outcome.state == JobState::kDone) {
+      reporter.Say(absl::StrCat("Done in ", DurationText(SecondsOf(SteadyTime() - start_)),
+                                ". The weights are in ", paths_.model()));
+    } else if (outcome.culprit) {
+      const std::string where = launcher_->WhereIs(*outcome.culprit);
+      absl::StrAppend(&outcome.message, "\nIts log is ", paths_.worker_log(*outcome.culprit),
+                      where.empty() ? "" : "\n", where);
+    }
     return outcome;
   }
-  LogError(outcome.message);
-  if (outcome.culprit) {
-    absl::StrAppend(&outcome.message, "\nIts log is ", paths.worker_log(*outcome.culprit));
-  }
-  return outcome;
+
+  const Duration start_ = SteadyTime();
+  const LaunchRequest& request_;
+  const LoadedJob loaded_;
+  const RunPaths paths_;
+  std::unique_ptr<EventWaiter> waiter_;
+  std::unique_ptr<Launcher> launcher_;
+  Staffing staffing_;
+  PlannedJob planned_;
+  std::unique_ptr<ControlServer> server_;
+  std::string address_;
+  RunDirectoryClaim claim_;
+};
+
+}  // namespace
+
+Outcome Launch(const LaunchRequest& request, const std::optional<Rank>& rank) {
+  return Launching(request, rank).Run();
 }
 
 }  // namespace lockstep

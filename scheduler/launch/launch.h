@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "scheduler/coordinator/outcome.h"
+#include "scheduler/launch/rank.h"
 
 namespace lockstep {
 
@@ -11,10 +13,12 @@ struct LaunchRequest {
   std::string job_file;
   std::vector<std::string> overrides;  // KEY=VALUE
   bool fresh = false;
+  std::string build;                  // This program's.
+  std::optional<int> waiting_parent;  // As detach.h has it.
 };
 
-// Checks a job, then trains it on this machine. A job that is refused throws kBadInput, with no
-// worker started and nothing written.
-Outcome Launch(const LaunchRequest& request);
+// Checks a job, and then coordinates it. `rank` is 0's, if a launcher has started the workers. A
+// job that is refused throws kBadInput, with no worker started and nothing written.
+Outcome Launch(const LaunchRequest& request, const std::optional<Rank>& rank);
 
 }  // namespace lockstep

@@ -1,68 +1,66 @@
-#include "scheduler/launch/local_launcher.h"
-
-#include <csignal>
-#include <cstdlib>
-#include <filesystem>
-#include <utility>
-
-#include "kernels/base/error.h"
-#include "scheduler/worker/environment.h"
+#include "kernels/devices.h"
+#include "scheduler/host/host_workers.h"
+#include "scheduler/host/local_layout.h"
+#include "scheduler/launch/launcher.h"
+#include "scheduler/report/run_paths.h"
 
 namespace lockstep {
+namespace {
 
-std::string FindWorkerProgram() {
-  const std::filesystem::path program =
-      std::filesystem::path(ExecutablePath()).replace_filename("traind");
-  if (std::error_code error; !std::filesystem::exists(program, error)) {
-    throw Failure(program.string(), " is missing. trainctl starts the traind in its own folder");
+class LocalLauncher final : public Launcher {
+ public:
+  explicit LocalLauncher(const LoadedJob& loaded) : loaded_(loaded), job_(loaded.job) {}
+
+  Staffing Staff() override {
+    const Hardware hardware =
+        ChooseHardware(loaded_, [this] { return gpus_ = InspectDevices("cuda"); });
+    const proto::Cluster& cluster = job_.cluster();
+    const LocalLayout layout = ChooseLocalLayout(
+        hardware.workers, cluster.has_threads() ? std::optional(cluster.threads()) : std::nullopt);
+    count_ = layout.workers;
+    RequireTransport(loaded_, hardware.transport, count_);
+    if (cluster.has_interface()) AddressOfInterface(cluster.interface());
+    program_ = FindWorkerProgram();
+    return {.workers = count_,
+            .equipment = {hardware.device, hardware.transport},
+            .description = hardware.gpus == 0 ? ToString(layout) : DescribeGpus(hardware, count_),
+            .warning = hardware.warning};
   }
-  return program;
-}
 
-LocalLauncher::LocalLauncher(std::string program, LocalLayout layout, RunPaths paths)
-    : program_(std::move(program)), layout_(std::move(layout)), paths_(std::move(paths)) {}
+  Reception reception() const override { return {{kLoopback}, kLoopback, {token_}}; }
 
-std::map<std::string, std::string> LocalLauncher::ThreadEnvironment() const {
-  // Kernels are prepared for a number of threads, so no inherited setting may change it.
-  const std::string threads = absl::StrCat(layout_.threads);
-  std::map<std::string, std::string> environment = {
-      {"OMP_NUM_THREADS", threads}, {"OMP_THREAD_LIMIT", threads}, {"OMP_DYNAMIC", "false"}};
-  // With more threads than CPUs, one that spins takes the CPU from the one that it waits for.
-  if (layout_.oversubscribed() && std::getenv("OMP_WAIT_POLICY") == nullptr) {
-    environment["OMP_WAIT_POLICY"] = "passive";
+  void Start(int coordinator_port) override {
+    proto::Seat first = SeatFor(job_, 0);
+    first
+        .clear_patience_seconds();  // They die with this process, and may wait out any pause of it.
+    proto::Order order = OrderFor(job_, first, count_, {kLoopback, coordinator_port}, token_);
+    for (int turn = 0; turn < std::ssize(gpus_.devices); ++turn)
+      *order.add_gpus() = GpuInTurn(gpus_, turn);
+    const auto log_file = [this](int slot) { return RunPaths{job_.output()}.worker_log(slot); };
+    workers_ = std::make_unique<HostWorkers>(
+        order, HostWorkers::Options{.program = program_, .log_file = log_file});
   }
-  return environment;
-}
 
-void LocalLauncher::Start(const std::string& coordinator, const std::string& token) {
-  SpawnOptions options = {.command = {program_, "--join", coordinator},
-                          .environment = ThreadEnvironment()};
-  options.environment[kTokenVariable] = token;
-  options.environment[kParentVariable] = absl::StrCat(ProcessId());
-  for (int slot = 0; slot < layout_.workers; ++slot) {
-    options.environment[kSlotVariable] = absl::StrCat(slot);
-    options.output = paths_.worker_log(slot);
-    if (!layout_.cpus.empty()) options.cpus = layout_.cpus[slot];
-    auto child = std::make_unique<ChildProcess>(options);
-    children_[slot] = std::move(child);
+  std::vector<proto::News> TakeNews() override {
+    return workers_ ? workers_->TakeNews() : std::vector<proto::News>();
   }
-}
 
-std::vector<WorkerExit> LocalLauncher::TakeExits() {
-  std::vector<WorkerExit> exits;
-  for (const auto& [slot, child] : children_) {
-    if (const std::optional<ExitStatus> status = child->Poll()) {
-      exits.push_back({slot, HostName(), child->pid(), ToString(*status)});
-    }
-  }
-  for (const WorkerExit& exit : exits) children_.erase(exit.slot);
-  return exits;
-}
+  void Finish(const Outcome& /*outcome*/) override { workers_.reset(); }
 
-void LocalLauncher::KillAll() {
-  // All at once, so that they give back their memory side by side.
-  for (const auto& [slot, child] : children_) child->Signal(SIGKILL);
-  children_.clear();
+ private:
+  const LoadedJob& loaded_;
+  const proto::Job& job_;
+  const std::string token_ = RandomToken();
+  std::string program_;
+  DeviceInventory gpus_;
+  int count_ = 0;
+  std::unique_ptr<HostWorkers> workers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Launcher> LaunchLocally(const LoadedJob& loaded) {
+  return std::make_unique<LocalLauncher>(loaded);
 }
 
 }  // namespace lockstep

@@ -10,12 +10,9 @@
 #include "absl/strings/str_replace.h"
 #include "kernels/base/error.h"
 #include "kernels/base/file/atomic_file.h"
-#include "kernels/base/file/glob.h"
-#include "kernels/base/file/mapped_file.h"
-#include "scheduler/job/engine_configs.h"
 #include "scheduler/job/job_file.h"
-#include "scheduler/report/run_json.h"
-#include "scheduler/report/run_paths.h"
+#include "scheduler/planner/inputs.h"
+#include "scheduler/report/run_state.h"
 
 namespace lockstep {
 namespace {
@@ -31,9 +28,11 @@ bool IsTaken(const fs::path& path) { return fs::exists(fs::symlink_status(path))
 std::unique_ptr<FolderLock> MakeAndLock(const std::string& folder) {
   fs::create_directories(folder);
   std::unique_ptr<FolderLock> lock = FolderLock::TryAcquire(folder);
-  if (!lock) {
-    throw BadInput(folder,
-                   " is in use by another launch. Stop that one, or add output=FOLDER to train "
+  const std::optional<JobStatus> status = ReadStatus({folder});
+  if (!lock || (status && IsLiveElsewhere({folder}, *status))) {
+    throw BadInput(folder, " is in use by another launch",
+                   status ? " on " + status->launch.host : "",
+                   ". Stop that one, or add output=FOLDER to train "
                    "elsewhere");
   }
   return lock;
@@ -81,22 +80,16 @@ void RequireThisJobFinished(const RunPaths& paths, const proto::Job& job) {
     throw BadInput(paths.folder, " holds a run of a different job:\n  ",
                    absl::StrReplaceAll(differences, {{"\n", "\n  "}}), "\n", kWaysOut);
   }
-  if (!StatusSaysDone(MapFile(paths.status()).text()) || !fs::exists(paths.model())) {
+  if (ReadStatus(paths).value_or(JobStatus()).state != JobState::kDone ||
+      !fs::exists(paths.model())) {
     throw BadInput(paths.folder, " holds an unfinished run of this job. ", kWaysOut);
   }
 }
 
 std::vector<std::string> InputsOf(const proto::Job& job, const std::string& job_file) {
-  std::vector<std::string> inputs = {job_file};
-  if (job.model().has_weights()) inputs.push_back(job.model().weights());
-  const DataConfig data = DataConfigOf(job);
-  for (const DataFiles& files : {data.train, data.eval.value_or(DataFiles())}) {
-    for (const NamedPath& file : files.inputs) inputs.push_back(file.path);
-    for (const NamedPath& file : files.targets) inputs.push_back(file.path);
-    for (const std::string& glob : files.globs) {
-      for (const std::string& path : ExpandGlob(glob)) inputs.push_back(path);
-    }
-  }
+  std::vector<std::string> inputs = InputFiles(job);
+  inputs.insert(inputs.begin(), job_file);
+  if (job.cluster().has_tls_dir()) inputs.push_back(job.cluster().tls_dir());
   return inputs;
 }
 
@@ -141,6 +134,7 @@ RunDirectoryClaim Claim(const proto::Job& job, const std::string& job_file, bool
     claim.lock = MakeAndLock(folder);
   }
   fs::create_directory(paths.logs());
+  fs::remove(paths.stop_request());
   ReplaceFile(paths.job(), JobToYaml(job));
   return claim;
 }

@@ -1,5 +1,6 @@
 #include "scheduler/launch/supervisor.h"
 
+#include <filesystem>
 #include <utility>
 
 #include "engine/formats/safetensors.h"
@@ -10,38 +11,40 @@ namespace {
 
 using Stage = Coordinator::Stage;
 
-CoordinatorOptions WithAddress(CoordinatorOptions options, const std::string& address) {
-  options.address = address;
-  return options;
-}
-
 }  // namespace
 
-Supervisor::Supervisor(CoordinatorOptions options, const EventWaiter& waiter,
-                       LocalLauncher& launcher, Reporter& reporter)
-    : waiter_(waiter),
+Supervisor::Supervisor(CoordinatorOptions options, ControlServer& server, const EventWaiter& waiter,
+                       Launcher& launcher, Reporter& reporter, RunPaths paths)
+    : server_(server),
+      waiter_(waiter),
       launcher_(launcher),
       reporter_(reporter),
-      token_(RandomToken()),
-      server_(token_, [&waiter] { waiter.Wake(); }),
-      coordinator_(WithAddress(std::move(options), server_.address()), SteadyTime, server_,
-                   reporter) {}
+      paths_(std::move(paths)),
+      coordinator_(std::move(options), SteadyTime, server, reporter) {}
 
-Outcome Supervisor::Run(const std::vector<ModelTensor>& tensors, const std::string& model_path) {
+Outcome Supervisor::Run(const std::vector<ModelTensor>& tensors,
+                        const std::function<void()>& on_running) {
   try {
-    LogInfo("listening on " + server_.address());
-    launcher_.Start(server_.address(), token_);
+    ProcessLog().Info("listening on " + ToString(server_.address()));
     reporter_.Refresh(coordinator_.status());
+    launcher_.Start(server_.address().port);
+    ServeWhile([&] { return coordinator_.stage() < Stage::kTraining; });
+    if (coordinator_.stage() <= Stage::kTrained) on_running();
     ServeWhile([&] { return coordinator_.stage() < Stage::kTrained; });
-    if (coordinator_.stage() == Stage::kTrained) Save(tensors, model_path);
+    if (coordinator_.stage() == Stage::kTrained) Save(tensors);
     coordinator_.Complete();
   } catch (const Error& error) {
     coordinator_.Fail(error);
   }
   ServeWhile([&] { return coordinator_.stage() != Stage::kOver; });
-  launcher_.KillAll();
-
   Outcome outcome = coordinator_.outcome();
+  launcher_.Finish(outcome);
+  HearLauncher();  // The last of what the workers printed.
+  std::error_code ignored;
+  std::filesystem::remove(paths_.stop_request(), ignored);
+
+  if (outcome.state == JobState::kFailed) ProcessLog().Error(outcome.message);
+  if (outcome.state == JobState::kStopped) ProcessLog().Info(outcome.message);
   try {
     reporter_.Finish(coordinator_.status());
   } catch (const Error& error) {
@@ -54,6 +57,7 @@ Outcome Supervisor::Run(const std::vector<ModelTensor>& tensors, const std::stri
 void Supervisor::ServeWhile(const std::function<bool()>& condition) {
   while (condition()) {
     waiter_.Wait(coordinator_.tick_interval());
+    HearSignals();  // Before the workers pass on the same one.
     for (const Incoming& incoming : server_.Take()) {
       if (incoming.report) {
         coordinator_.OnReport(incoming.from, *incoming.report);
@@ -61,24 +65,46 @@ void Supervisor::ServeWhile(const std::function<bool()>& condition) {
         coordinator_.OnDisconnect(incoming.from);
       }
     }
-    for (const WorkerExit& exit : launcher_.TakeExits()) {
-      coordinator_.OnExit(exit.slot, exit.host, exit.pid, exit.how);
-    }
-    // After the exits: a signal to the whole process group is known by the time that they are.
-    if (const int signal = EventWaiter::StopSignal(); signal != 0) {
-      coordinator_.Stop(signal, DescribeSignal(signal));
-    }
+    HearLauncher();
+    HearSignals();  // One to the whole process group is known by the time that the exits are.
+    LookForStopRequest();
     coordinator_.Tick();
     // The final state is written only once the workers are gone.
     if (coordinator_.stage() != Stage::kOver) reporter_.Refresh(coordinator_.status());
   }
 }
 
-void Supervisor::Save(const std::vector<ModelTensor>& tensors, const std::string& path) {
+void Supervisor::HearLauncher() {
+  try {
+    for (const proto::News& news : launcher_.TakeNews()) {
+      if (news.has_output()) reporter_.OnLog(news.output().slot(), news.output().text());
+      if (!news.has_exit()) continue;
+      coordinator_.OnExit(news.exit(),
+                          news.exit().code() == 0 ? "" : reporter_.LastWordsOf(news.exit().slot()));
+    }
+  } catch (const Error& error) {
+    coordinator_.Fail(error);
+  }
+}
+
+void Supervisor::HearSignals() {
+  if (const int signal = EventWaiter::StopSignal(); signal != 0)
+    coordinator_.Stop(signal, DescribeSignal(signal));
+  if (EventWaiter::WasUrged()) coordinator_.StopNow();
+}
+
+void Supervisor::LookForStopRequest() {
+  if (SteadyTime() < next_look_) return;
+  next_look_ = SteadyTime() + std::chrono::milliseconds(100);
+  if (std::error_code ignored; std::filesystem::exists(paths_.stop_request(), ignored))
+    coordinator_.Stop(0, "trainctl stop");
+}
+
+void Supervisor::Save(const std::vector<ModelTensor>& tensors) {
   std::vector<NamedTensorType> types;
   types.reserve(tensors.size());
   for (const ModelTensor& tensor : tensors) types.push_back({tensor.name, tensor.type});
-  WriteSafetensors(path, std::move(types),
+  WriteSafetensors(paths_.model(), std::move(types),
                    [&](const std::string& name, int64_t offset, std::span<std::byte> to) {
                      coordinator_.ReadState(name, offset, to);
                      ServeWhile([&] { return coordinator_.reading(); });

@@ -7,9 +7,8 @@
 #include "engine/training/traced_model.h"
 #include "kernels/base/os/signals.h"
 #include "scheduler/coordinator/coordinator.h"
-#include "scheduler/launch/local_launcher.h"
+#include "scheduler/launch/launcher.h"
 #include "scheduler/report/reporter.h"
-#include "scheduler/rpc/server.h"
 
 namespace lockstep {
 
@@ -17,24 +16,27 @@ namespace lockstep {
 // when there are none.
 class Supervisor {
  public:
-  // The coordinator's address is filled in here.
-  Supervisor(CoordinatorOptions options, const EventWaiter& waiter, LocalLauncher& launcher,
-             Reporter& reporter);
+  Supervisor(CoordinatorOptions options, ControlServer& server, const EventWaiter& waiter,
+             Launcher& launcher, Reporter& reporter, RunPaths paths);
 
-  // Starts the workers, sees the job through, and saves the tensors to `model_path`. No worker is
-  // left on return.
-  Outcome Run(const std::vector<ModelTensor>& tensors, const std::string& model_path);
+  // Starts the workers, sees the job through, and saves the tensors. `on_running` is called when
+  // training begins. No worker is left on return.
+  Outcome Run(const std::vector<ModelTensor>& tensors, const std::function<void()>& on_running);
 
  private:
   void ServeWhile(const std::function<bool()>& condition);
-  void Save(const std::vector<ModelTensor>& tensors, const std::string& path);
+  void HearLauncher();
+  void HearSignals();
+  void LookForStopRequest();
+  void Save(const std::vector<ModelTensor>& tensors);
 
+  ControlServer& server_;
   const EventWaiter& waiter_;
-  LocalLauncher& launcher_;
+  Launcher& launcher_;
   Reporter& reporter_;
-  std::string token_;
-  ControlServer server_;
+  RunPaths paths_;
   Coordinator coordinator_;
+  Duration next_look_{};
 };
 
 }  // namespace lockstep

@@ -7,6 +7,7 @@
 #include "proto/control.pb.h"
 #include "proto/plan.pb.h"
 #include "scheduler/job/engine_configs.h"
+#include "scheduler/planner/inputs.h"
 #include "scheduler/planner/job_data.h"
 #include "scheduler/planner/weights_file.h"
 
@@ -94,6 +95,7 @@ PlannedJob PlanJob(const LoadedJob& loaded, int workers) {
   proto::Work work;
   CheckData(loaded, train, model, work);
   CheckWeights(loaded, model, work);
+  RecordInputs(job, work);
   const Timetable timetable = AtKey(loaded, "train.batch", [&] {
     return Timetable(job, work.train_samples(), work.eval_samples(), workers);
   });

@@ -25,6 +25,8 @@ class Console {
   // Prints a line that stays, above any bar.
   void Say(std::string_view line);
 
+  const Progress& progress() const { return progress_; }
+
   // Shows the latest step, if it is time to.
   void Refresh();
   // Shows the latest step, and leaves the cursor at the start of a new line.

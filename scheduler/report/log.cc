@@ -1,46 +1,74 @@
 #include "scheduler/report/log.h"
 
 #include <spdlog/logger.h>
-#include <spdlog/sinks/basic_file_sink.h>
-#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/sinks/base_sink.h>
 
-#include <memory>
+#include <cstdio>
+#include <mutex>
 #include <utility>
 
-#include "kernels/base/error.h"
+#include "kernels/base/os/system_error.h"
 
 namespace lockstep {
 namespace {
 
-spdlog::logger& Logger() {
-  static spdlog::logger logger("lockstep");
-  return logger;
+void WriteNow(std::FILE* file, std::string_view line) {
+  std::fwrite(line.data(), 1, line.size(), file);
+  std::fflush(file);
 }
 
-void UseSink(spdlog::sink_ptr sink) {
-  Logger().sinks() = {std::move(sink)};
-  Logger().set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
-  Logger().flush_on(spdlog::level::info);
-}
-
-void Log(spdlog::level::level_enum level, std::string_view message) {
-  Logger().log(level, spdlog::string_view_t(message.data(), message.size()));
-}
+spdlog::string_view_t ViewOf(std::string_view text) { return {text.data(), text.size()}; }
 
 }  // namespace
 
-void LogToFile(const std::string& path) {
-  try {
-    UseSink(std::make_shared<spdlog::sinks::basic_file_sink_mt>(path));
-  } catch (const spdlog::spdlog_ex& error) {
-    throw Failure(error.what());
+class Log::Sink final : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  void Redirect(std::function<void(std::string_view)> write) {
+    const std::scoped_lock lock(mutex_);
+    write_ = std::move(write);
   }
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    spdlog::memory_buf_t line;
+    formatter_->format(message, line);
+    if (write_) write_({line.data(), line.size()});
+  }
+  void flush_() override {}
+
+  std::function<void(std::string_view)> write_;
+};
+
+Log::Log() : sink_(std::make_shared<Sink>()), logger_(std::make_shared<spdlog::logger>("", sink_)) {
+  logger_->set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
 }
 
-void LogToStandardError() { UseSink(std::make_shared<spdlog::sinks::stderr_sink_mt>()); }
+void Log::ToFile(const std::string& path) {
+  std::FILE* file = std::fopen(path.c_str(), "ae");
+  if (file == nullptr) throw SystemFailure("cannot write ", path);
+  To([owner = std::shared_ptr<std::FILE>(file, std::fclose)](std::string_view line) {
+    WriteNow(owner.get(), line);
+  });
+}
 
-void LogInfo(std::string_view message) { Log(spdlog::level::info, message); }
-void LogWarning(std::string_view message) { Log(spdlog::level::warn, message); }
-void LogError(std::string_view message) { Log(spdlog::level::err, message); }
+void Log::ToStandardError() {
+  To([](std::string_view line) { WriteNow(stderr, line); });
+}
+
+void Log::To(std::function<void(std::string_view)> write) { sink_->Redirect(std::move(write)); }
+
+void Log::Info(std::string_view message) { logger_->log(spdlog::level::info, ViewOf(message)); }
+void Log::Warning(std::string_view message) { logger_->log(spdlog::level::warn, ViewOf(message)); }
+void Log::Error(std::string_view message) { logger_->log(spdlog::level::err, ViewOf(message)); }
+
+Log& ProcessLog() {
+  static Log log;
+  return log;
+}
+
+Log& WorkerLog() {
+  static Log log;
+  return log;
+}
 
 }  // namespace lockstep

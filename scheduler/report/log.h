@@ -1,17 +1,41 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 
-// The process's log, for operators. Each line is written at once. Until one of the first two
-// functions is called, lines go nowhere.
+namespace spdlog {
+class logger;
+}
+
 namespace lockstep {
 
-void LogToFile(const std::string& path);
-void LogToStandardError();
+// A log for operators. Each line is written at once, and goes nowhere until it is given a place.
+// Any thread may call any method.
+class Log {
+ public:
+  Log();
 
-void LogInfo(std::string_view message);
-void LogWarning(std::string_view message);
-void LogError(std::string_view message);
+  void ToFile(const std::string& path);
+  void ToStandardError();
+  // Each line comes with its newline. With no function they go nowhere again.
+  void To(std::function<void(std::string_view)> write);
+
+  void Info(std::string_view message);
+  void Warning(std::string_view message);
+  void Error(std::string_view message);
+
+ private:
+  class Sink;
+
+  std::shared_ptr<Sink> sink_;
+  std::shared_ptr<spdlog::logger> logger_;
+};
+
+// That of the coordinator or the daemon.
+Log& ProcessLog();
+// Under a launcher, the coordinator's process has a worker too.
+Log& WorkerLog();
 
 }  // namespace lockstep

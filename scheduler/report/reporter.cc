@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdio>
 #include <exception>
+#include <fstream>
 #include <iostream>
 #include <memory>
 #include <utility>
@@ -16,10 +17,11 @@ namespace lockstep {
 namespace {
 
 constexpr Duration kStatusInterval = std::chrono::milliseconds(500);
+constexpr Duration kLogInterval = std::chrono::seconds(5);
 
 // Removes from `text` what was appended, so that a later call finishes a line that was cut short.
 void AppendToFile(const std::string& path, std::string& text) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "a"), std::fclose);
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "ae"), std::fclose);
   if (!file) throw SystemFailure("cannot write ", path);
   std::setvbuf(file.get(), nullptr, _IONBF, 0);
   text.erase(0, std::fwrite(text.data(), 1, text.size(), file.get()));
@@ -34,12 +36,12 @@ Reporter::Reporter(RunPaths paths, int64_t steps, Screen screen, Clock clock)
       console_(steps, std::move(screen), clock_) {}
 
 void Reporter::Say(const std::string& line) {
-  LogInfo(line);
+  ProcessLog().Info(line);
   console_.Say(line);
 }
 
 void Reporter::Warn(const std::string& warning) {
-  LogWarning(warning);
+  ProcessLog().Warning(warning);
   console_.Finish();
   std::cerr << "warning: " << warning << '\n';
 }
@@ -48,11 +50,38 @@ void Reporter::OnMilestone(const JobStatus& status) {
   workers_ = static_cast<int>(status.workers.size());
   if (status.state == JobState::kRunning) {
     for (const WorkerStatus& worker : status.workers) {
-      LogInfo(absl::StrCat("worker ", worker.rank, " (", worker.host, ", pid ", worker.pid,
-                           ") is ready"));
+      ProcessLog().Info(absl::StrCat("worker ", worker.rank, " (", worker.host, ", pid ",
+                                     worker.pid, ") is ready"));
     }
   }
   WriteOrWarn(status, /*with_status=*/true);
+}
+
+void Reporter::OnWaiting(const std::string& who_has_joined) {
+  Say("Waiting for workers: " + who_has_joined);
+}
+
+void Reporter::OnLog(int rank, const std::string& text) {
+  std::ofstream(paths_.worker_log(rank), std::ios::app) << text;
+}
+
+std::string Reporter::LastWordsOf(int rank) const {
+  constexpr std::string_view kError = " error: ";
+  std::ifstream log(paths_.worker_log(rank));
+  std::string last_line;
+  std::string last_error;
+  for (std::string line; std::getline(log, line); last_line = line) {
+    if (const size_t at = line.find(kError); at != std::string::npos)
+      last_error = line.substr(at + kError.size());
+  }
+  return last_error.empty() ? last_line : last_error;
+}
+
+void Reporter::LogProgress() {
+  const Progress& progress = console_.progress();
+  if (std::exchange(step_in_log_, progress.step()) == progress.step()) return;
+  ProcessLog().Info(progress.Text(std::nullopt));
+  progress_logged_at_ = clock_();
 }
 
 void Reporter::OnMetrics(const proto::Metrics& metrics) {
@@ -71,11 +100,13 @@ void Reporter::Refresh(const JobStatus& status) {
   const bool first_step_is_in = step_in_status_ == 0 && status.step > 0;
   const bool status_is_due = first_step_is_in || clock_() - status_written_at_ >= kStatusInterval;
   if (status_is_due || !unwritten_metrics_.empty()) WriteOrWarn(status, status_is_due);
+  if (step_in_log_ == 0 || clock_() - progress_logged_at_ >= kLogInterval) LogProgress();
   console_.Refresh();
 }
 
 void Reporter::Finish(const JobStatus& status) {
   console_.Finish();
+  LogProgress();
   Write(status, /*with_status=*/true);
 }
 

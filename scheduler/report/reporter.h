@@ -19,7 +19,12 @@ class Reporter final : public JobObserver {
   void Warn(const std::string& warning);
 
   void OnMilestone(const JobStatus& status) override;
+  void OnWaiting(const std::string& who_has_joined) override;
+  void OnLog(int rank, const std::string& text) override;
   void OnMetrics(const proto::Metrics& metrics) override;
+
+  // The last error in a worker's log, or else its last line.
+  std::string LastWordsOf(int rank) const;
 
   // Brings the files and the console up to date, as far as is due. Call it often.
   void Refresh(const JobStatus& status);
@@ -27,6 +32,7 @@ class Reporter final : public JobObserver {
   void Finish(const JobStatus& status);
 
  private:
+  void LogProgress();
   void Write(const JobStatus& status, bool with_status);
   void WriteOrWarn(const JobStatus& status, bool with_status);
 
@@ -37,6 +43,8 @@ class Reporter final : public JobObserver {
   std::string unwritten_metrics_;
   int64_t step_in_status_ = 0;
   Duration status_written_at_{};
+  int64_t step_in_log_ = 0;
+  Duration progress_logged_at_{};
   bool writes_are_failing_ = false;
 };
 

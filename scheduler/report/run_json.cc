@@ -1,7 +1,9 @@
 #include "scheduler/report/run_json.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "kernels/base/number_text.h"
@@ -20,10 +22,7 @@ double Shortest(float value) {
   return static_cast<float>(shortest) == value ? shortest : value;
 }
 
-const char* StateName(JobState state) {
-  constexpr std::array kNames = {"starting", "running", "stopped", "done", "failed"};
-  return kNames.at(static_cast<size_t>(state));
-}
+constexpr std::array kStateNames = {"starting", "waiting", "running", "stopped", "done", "failed"};
 
 void AddEval(const proto::EvalMetrics& eval, Json& object) {
   object["step"] = eval.step();
@@ -44,12 +43,58 @@ Json WorkerJson(const WorkerStatus& worker) {
   return object;
 }
 
+// A key that is null or left out keeps its default.
+template <typename T>
+void ReadKey(const Json& object, const char* key, T& value) {
+  if (const auto found = object.find(key); found != object.end() && !found->is_null())
+    value = found->get<T>();
+}
+
+proto::EvalMetrics EvalOf(const Json& object) {
+  proto::EvalMetrics eval;
+  eval.set_step(object.at("step"));
+  eval.set_loss(object.at("loss").is_null() ? NAN : object.at("loss").get<double>());
+  if (object.contains("accuracy") && !object.at("accuracy").is_null())
+    eval.set_accuracy(object.at("accuracy"));
+  eval.set_samples(object.at("samples"));
+  return eval;
+}
+
+WorkerStatus WorkerOf(const Json& object) {
+  return {object.at("rank"),      object.at("host"),    object.at("pid"),
+          object.at("device"),    object.at("threads"), object.at("peak_bytes"),
+          object.at("sent_bytes")};
+}
+
+std::optional<JobStatus> StatusOf(const Json& json) {
+  const auto* state = std::ranges::find(kStateNames, json.at("state").get<std::string>());
+  if (state == kStateNames.end()) return std::nullopt;
+  JobStatus status = {.state = static_cast<JobState>(state - kStateNames.begin())};
+  ReadKey(json, "step", status.step);
+  ReadKey(json, "steps", status.steps);
+  if (const Json eval = json.value("eval", Json()); !eval.is_null()) status.eval = EvalOf(eval);
+  ReadKey(json, "error", status.error);
+  if (const Json code = json.value("exit_code", Json()); !code.is_null())
+    status.exit_code = code.get<int>();
+  ReadKey(json, "coordinator", status.coordinator);
+  const Json launch = json.value("launch", Json::object());
+  ReadKey(launch, "host", status.launch.host);
+  ReadKey(launch, "pid", status.launch.pid);
+  ReadKey(launch, "boot", status.launch.boot);
+  ReadKey(json, "backend", status.backend);
+  for (const Json& worker : json.value("workers", Json::array()))
+    status.workers.push_back(WorkerOf(worker));
+  return status;
+}
+
 // An error may quote a path or a file that is not UTF-8.
 std::string Dump(const Json& json, int indent) {
   return json.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace
+
+const char* StateName(JobState state) { return kStateNames.at(static_cast<size_t>(state)); }
 
 std::string MetricsLine(const proto::Metrics& metrics, int workers) {
   Json line;
@@ -78,7 +123,11 @@ std::string StatusJson(const JobStatus& status) {
   json["eval"] = nullptr;
   if (status.eval) AddEval(*status.eval, json["eval"]);
   json["error"] = status.error.empty() ? Json() : Json(status.error);
+  json["exit_code"] = status.exit_code ? Json(*status.exit_code) : Json();
   json["coordinator"] = status.coordinator;
+  json["launch"] = {
+      {"host", status.launch.host}, {"pid", status.launch.pid}, {"boot", status.launch.boot}};
+  json["backend"] = status.backend.empty() ? Json() : Json(status.backend);
   json["workers"] = Json::array();
   for (const WorkerStatus& worker : status.workers) {
     if (worker.pid != 0) json["workers"].push_back(WorkerJson(worker));
@@ -86,10 +135,14 @@ std::string StatusJson(const JobStatus& status) {
   return Dump(json, 2);
 }
 
-bool StatusSaysDone(std::string_view text) {
-  const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  const auto state = json.find("state");
-  return state != json.end() && *state == StateName(JobState::kDone);
+std::optional<JobStatus> ParseStatus(std::string_view text) {
+  constexpr int kDeepest = 8;
+  try {
+    return StatusOf(
+        Json::parse(text, [](int depth, Json::parse_event_t, Json&) { return depth <= kDeepest; }));
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace lockstep

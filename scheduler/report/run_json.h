@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,7 +14,9 @@ std::string MetricsLine(const proto::Metrics& metrics, int workers);
 
 std::string StatusJson(const JobStatus& status);
 
-// Whether a text is the status.json of a finished run.
-bool StatusSaysDone(std::string_view text);
+// Nothing unless the text is a status.json.
+std::optional<JobStatus> ParseStatus(std::string_view text);
+
+const char* StateName(JobState state);
 
 }  // namespace lockstep

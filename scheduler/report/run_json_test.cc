@@ -56,12 +56,30 @@ TEST(StatusJson, AnErrorStaysText) {
                         "\xEF\xBF\xBD\""));
 }
 
-TEST(StatusJson, OnlyAFinishedRunsSaysDone) {
-  EXPECT_TRUE(StatusSaysDone(StatusJson({.state = JobState::kDone})));
-  EXPECT_FALSE(StatusSaysDone(StatusJson({.state = JobState::kFailed, .error = "done"})));
-  for (const char* text : {"", "done", "[]", R"({"state": 3})", R"({"state": "done")"}) {
-    EXPECT_FALSE(StatusSaysDone(text)) << text;
+TEST(StatusJson, ReadsBackWhole) {
+  JobStatus status = {JobState::kStopped,
+                      7,
+                      9,
+                      proto::EvalMetrics(),
+                      "why",
+                      143,
+                      "10.0.0.1:5",
+                      {"node-a", 12, "boot"},
+                      "mpi",
+                      {{1, "node-b", 13, "cuda:1", 2, 3, 4}}};
+  for (const double loss : {0.25, std::numeric_limits<double>::quiet_NaN()}) {
+    status.eval.emplace().set_loss(loss);
+    EXPECT_EQ(StatusJson(ParseStatus(StatusJson(status)).value_or(JobStatus())),
+              StatusJson(status));
   }
+}
+
+TEST(StatusJson, NothingElseIsTakenForOne) {
+  for (const char* text : {"", "done", "[]", R"({"state": 3})", R"({"state": "done")",
+                           R"({"state": "fine"})", R"({"state": "done", "workers": [3]})"}) {
+    EXPECT_FALSE(ParseStatus(text).has_value()) << text;
+  }
+  EXPECT_FALSE(ParseStatus(std::string(100'000, '[') + std::string(100'000, ']')).has_value());
 }
 
 }  // namespace

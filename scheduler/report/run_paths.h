@@ -18,8 +18,11 @@ struct RunPaths {
   std::string logs() const { return folder + "/logs"; }
   std::string coordinator_log() const { return logs() + "/coordinator.log"; }
   std::string worker_log(int rank) const { return absl::StrCat(logs(), "/worker-", rank, ".log"); }
+  // These two are there only while a launch is.
+  std::string stop_request() const { return folder + "/.stop"; }
+  std::string contact(const std::string& launch) const { return folder + "/.contact-" + launch; }
 
-  // Everything that a run puts directly in its folder.
+  // Everything that a run leaves directly in its folder.
   std::vector<std::string> entries() const { return {job(), metrics(), status(), model(), logs()}; }
 };
 

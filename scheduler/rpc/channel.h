@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "kernels/base/error.h"
 #include "proto/control.pb.h"
 
 // The two ends of the control channel, as the logic on each side sees them: without gRPC.
@@ -35,8 +36,8 @@ class WorkerChannel {
 
   // Says that no more reports follow. The coordinator then ends the call.
   virtual void HangUp() = 0;
-  // Throws the reason why the call ended. Call it when reading and writing are over.
-  [[noreturn]] virtual void ThrowEnd() = 0;
+  // Call it once, when reading and writing are over.
+  virtual Error WhyEnded() = 0;
 };
 
 }  // namespace lockstep

@@ -26,7 +26,7 @@ class Rpc : public ::testing::Test {
   }
 
   std::unique_ptr<WorkerChannel> Join(const std::string& token) {
-    std::unique_ptr<WorkerChannel> channel = DialCoordinator(server_->address(), token);
+    std::unique_ptr<WorkerChannel> channel = DialCoordinator(server_->address(), {token});
     proto::Report report;
     report.mutable_hello()->set_pid(42);
     channel->Write(report);
@@ -34,8 +34,8 @@ class Rpc : public ::testing::Test {
   }
 
   EventWaiter waiter_;
-  std::unique_ptr<ControlServer> server_ =
-      std::make_unique<ControlServer>("secret", [this] { waiter_.Wake(); });
+  std::unique_ptr<ControlServer> server_ = std::make_unique<ControlServer>(
+      Endpoint{kLoopback}, Credentials{"secret"}, EventWaiter::Wake);
   std::deque<Incoming> received_;
   proto::Command command_;
 };
@@ -77,7 +77,8 @@ TEST_F(Rpc, HangingUpEndsTheCallAfterTheLastReport) {
 TEST_F(Rpc, AWrongTokenIsRefusedUnheard) {
   const auto channel = Join("secreT");
   EXPECT_FALSE(channel->Read(command_));
-  EXPECT_THAT(ErrorOf([&] { channel->ThrowEnd(); }), HasSubstr("its token is not this job's"));
+  EXPECT_THAT(ErrorOf([&] { throw channel->WhyEnded(); }),
+              HasSubstr("its token is not this job's"));
   EXPECT_TRUE(server_->Take().empty());
 }
 
@@ -94,10 +95,11 @@ TEST_F(Rpc, AnOversizedReportClosesOnlyItsOwnCall) {
 
 TEST_F(Rpc, AWorkerLearnsThatTheCoordinatorIsGone) {
   const auto channel = Join("secret");
-  Receive();
+  server_->Send(Receive().from, std::make_shared<proto::Command>());
+  ASSERT_TRUE(channel->Read(command_));
   server_.reset();
   EXPECT_FALSE(channel->Read(command_));
-  EXPECT_THAT(ErrorOf([&] { channel->ThrowEnd(); }, ErrorKind::kFailed),
+  EXPECT_THAT(ErrorOf([&] { throw channel->WhyEnded(); }, ErrorKind::kFailed),
               HasSubstr("lost the coordinator at 127.0.0.1:"));
 }
 

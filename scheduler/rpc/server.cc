@@ -1,10 +1,5 @@
 #include "scheduler/rpc/server.h"
 
-#include <grpc/grpc.h>
-#include <grpcpp/security/server_credentials.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
-
 #include <deque>
 #include <map>
 #include <mutex>
@@ -12,6 +7,7 @@
 
 #include "kernels/base/error.h"
 #include "proto/control.grpc.pb.h"
+#include "scheduler/rpc/grpc_links.h"
 #include "scheduler/rpc/token.h"
 
 namespace lockstep {
@@ -43,6 +39,7 @@ class Connection final : public Reactor {
     const std::scoped_lock lock(board_.mutex);
     id_ = ++board_.last_id;
     board_.open[id_] = this;
+    StartSendInitialMetadata();
     StartRead(&report_);
   }
 
@@ -90,21 +87,11 @@ class Connection final : public Reactor {
 
 class ControlServer::Impl final : public proto::Control::CallbackService {
  public:
-  Impl(std::string token, std::function<void()> wake) : token_(std::move(token)) {
-    constexpr std::string_view kLoopback = "127.0.0.1";
+  Impl(Endpoint where, const Credentials& credentials, std::function<void()> wake)
+      : token_(credentials.token), address_(std::move(where)) {
     board_.wake = std::move(wake);
-    grpc_init();  // Never undone: gRPC's last shutdown waits for its threads, and exit need not.
-    int port = 0;
-    server_ = grpc::ServerBuilder()
-                  .AddListeningPort(absl::StrCat(kLoopback, ":0"),
-                                    grpc::InsecureServerCredentials(), &port)
-                  .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
-                  .RegisterService(this)
-                  .BuildAndStart();
-    if (!server_ || port == 0) {
-      throw Failure("cannot listen on ", kLoopback, ". Is the loopback interface up?");
-    }
-    address_ = absl::StrCat(kLoopback, ":", port);
+    grpc::ServerBuilder builder;
+    server_ = StartServer(builder.RegisterService(this), address_, credentials.tls);
   }
 
   ~Impl() override { server_->Shutdown(std::chrono::system_clock::now()); }
@@ -115,25 +102,27 @@ class ControlServer::Impl final : public proto::Control::CallbackService {
         !TokenMatches({given->second.data(), given->second.size()}, token_)) {
       return new serving::Refusal;
     }
+    context->AddInitialMetadata(kWelcomeMetadata, "1");
     return new serving::Connection(board_);
   }
 
-  const std::string& address() const { return address_; }
+  const Endpoint& address() const { return address_; }
   serving::Switchboard& board() { return board_; }
 
  private:
   std::string token_;
-  std::string address_;
+  Endpoint address_;
   serving::Switchboard board_;
   std::unique_ptr<grpc::Server> server_;
 };
 
-ControlServer::ControlServer(std::string token, std::function<void()> wake)
-    : impl_(std::make_unique<Impl>(std::move(token), std::move(wake))) {}
+ControlServer::ControlServer(const Endpoint& where, const Credentials& credentials,
+                             std::function<void()> wake)
+    : impl_(std::make_unique<Impl>(where, credentials, std::move(wake))) {}
 
 ControlServer::~ControlServer() = default;
 
-const std::string& ControlServer::address() const { return impl_->address(); }
+const Endpoint& ControlServer::address() const { return impl_->address(); }
 
 std::vector<Incoming> ControlServer::Take() {
   serving::Switchboard& board = impl_->board();

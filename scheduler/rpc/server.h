@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/rpc/channel.h"
+#include "scheduler/rpc/client.h"
 
 namespace lockstep {
 
@@ -15,17 +15,16 @@ struct Incoming {
   std::optional<proto::Report> report;  // Nothing: the connection has closed.
 };
 
-// Serves workers on a free loopback port, with no thread for each. A call that lacks the token is
-// refused before any of its messages is read.
+// Serves workers with no thread for each. A call that lacks the credentials is refused before
+// any of its messages is read.
 class ControlServer final : public Outbox {
  public:
-  // `wake` is called, from any thread, when there is something to take.
-  ControlServer(std::string token, std::function<void()> wake);
+  // Port 0 takes a free one. `wake` is called, from any thread, when there is something to take.
+  ControlServer(const Endpoint& where, const Credentials& credentials, std::function<void()> wake);
   // Cancels the calls that are still open.
   ~ControlServer() override;
 
-  // Such as "127.0.0.1:40123".
-  const std::string& address() const;
+  const Endpoint& address() const;
 
   // What has arrived since the last call, in order.
   std::vector<Incoming> Take();

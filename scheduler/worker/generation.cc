@@ -22,6 +22,10 @@ void Generation::Accept(proto::Command command) {
     store_.Deliver(command.store_value());
     return;
   }
+  if (command.has_stop()) {
+    vote_.request_stop();
+    return;
+  }
   const std::scoped_lock lock(mutex_);
   commands_.push_back(std::move(command));
   arrived_.notify_one();
@@ -56,29 +60,33 @@ void Generation::Execute(const proto::Command& command, const std::stop_token& s
   if (command.has_prepare()) {
     const proto::Command::Prepare& place = command.prepare();
     uplink_.Enter(number_, std::chrono::milliseconds(place.heartbeat_milliseconds()));
-    LogInfo(absl::StrCat("generation ", number_, ": rank ", place.rank(), " of ", place.workers(),
-                         ", device ", place.device(), ", threads ", place.threads()));
+    WorkerLog().Info(absl::StrCat("generation ", number_, ": rank ", place.rank(), " of ",
+                                  place.workers(), ", device ", place.device(), ", threads ",
+                                  place.threads(), ", ", place.transport(), " at ",
+                                  place.address()));
     trainer_ =
         std::make_unique<Trainer>(ParseFromCoordinator<proto::Work>(std::exchange(work_, {})),
                                   place, number_, store_, uplink_);
-    LogInfo("ready");
+    WorkerLog().Info("ready");
     report.mutable_ready();
   } else if (!trainer_) {
     throw Failure("the coordinator sent a command before the work");
   } else if (command.has_read_state()) {
     report.set_state(trainer_->ReadState(command.read_state()));
-  } else if (const std::optional<proto::StepMetrics> diverged = trainer_->Train(stop)) {
-    LogError(absl::StrCat("step ", diverged->step(), " is not finite, and was not applied"));
+  } else if (const auto [last_step, diverged] = trainer_->Train(stop, vote_.get_token());
+             diverged) {
+    WorkerLog().Error(
+        absl::StrCat("step ", diverged->step(), " is not finite, and was not applied"));
     *report.mutable_diverged()->mutable_step() = *diverged;
   } else {
-    LogInfo("finished the last step");
-    report.mutable_trained();
+    WorkerLog().Info(absl::StrCat("finished its last step, ", last_step));
+    report.mutable_trained()->set_step(last_step);
   }
   uplink_.Send(std::move(report));
 }
 
 void Generation::ReportFailure(const std::string& message, bool bad_input) {
-  LogError(message);
+  WorkerLog().Error(message);
   proto::Report report;
   report.mutable_failed()->set_message(message);
   report.mutable_failed()->set_bad_input(bad_input);

@@ -39,6 +39,7 @@ class Generation {
   // It outlives a failure, so that its peers do not fail too and obscure the cause.
   std::unique_ptr<Trainer> trainer_;
 
+  std::stop_source vote_;  // To stop at a step that all agree on.
   std::mutex mutex_;
   std::condition_variable_any arrived_;
   std::deque<proto::Command> commands_;

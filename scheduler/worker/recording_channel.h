@@ -22,7 +22,7 @@ class RecordingChannel final : public WorkerChannel {
     return true;
   }
   void HangUp() override {}
-  [[noreturn]] void ThrowEnd() override { throw Failure("the call ended"); }
+  Error WhyEnded() override { return Failure("the call ended"); }
 
   // Returns all reports so far, once there are at least `count`.
   Reports Await(size_t count) {

@@ -9,9 +9,11 @@
 
 #include "comm/transports.h"
 #include "engine/formats/safetensors.h"
+#include "kernels/base/os/network.h"
 #include "kernels/devices.h"
 #include "proto/plan.pb.h"
 #include "scheduler/job/engine_configs.h"
+#include "scheduler/planner/inputs.h"
 #include "scheduler/worker/parse.h"
 
 namespace lockstep {
@@ -19,13 +21,6 @@ namespace {
 
 void ThrowIfStopped(const std::stop_token& stop) {
   if (stop.stop_requested()) throw Error(ErrorKind::kAborted, "training was stopped");
-}
-
-void CheckUnchanged(const std::optional<Dataset>& data, int64_t planned_size) {
-  if (data && data->size() != planned_size) {
-    throw BadInput("the data has changed since the job was checked: a set of ", planned_size,
-                   " samples now has ", data->size());
-  }
 }
 
 }  // namespace
@@ -43,11 +38,15 @@ Trainer::Trainer(const proto::Work& work, const proto::Command::Prepare& place, 
   device_ = OpenDevice(
       place.device(),
       {.threads = place.threads(), .index = place.device_index(), .tf32 = job_.train().tf32()});
+  const proto::Cluster& cluster = job_.cluster();
+  const std::string address =
+      cluster.has_interface() ? AddressOfInterface(cluster.interface()) : place.address();
   if (place.workers() > 1) {
     communicator_ = Connect(place.transport(),
                             {.rank = place.rank(),
                              .size = place.workers(),
-                             .key_prefix = absl::StrCat("generation-", generation, "/data/")},
+                             .key_prefix = absl::StrCat("generation-", generation, "/data/"),
+                             .address = address},
                             store, device_.get());
   }
   const auto plan = ParseFromCoordinator<proto::Plan>(work.plan());
@@ -68,10 +67,9 @@ void Trainer::NoteDeviceMemory() {
 }
 
 void Trainer::OpenData(const proto::Work& work) {
+  CheckInputs(job_, work);
   train_data_ = OpenDataset(job_, Split::kTrain);
   eval_data_ = OpenDataset(job_, Split::kEval);
-  CheckUnchanged(train_data_, work.train_samples());
-  CheckUnchanged(eval_data_, work.eval_samples());
 }
 
 void Trainer::LoadWeights(const proto::Work& work, const proto::Plan& plan) {
@@ -100,7 +98,7 @@ LoaderOptions Trainer::LoaderOptionsFor(Phase phase, int64_t batches) const {
           }};
 }
 
-std::optional<proto::StepMetrics> Trainer::Train(const std::stop_token& stop) {
+Trainer::Result Trainer::Train(const std::stop_token& stop, const std::stop_token& vote) {
   using Time = std::chrono::steady_clock;
   const std::stop_callback abort(stop, [this] {
     if (communicator_) communicator_->Abort();
@@ -115,12 +113,14 @@ std::optional<proto::StepMetrics> Trainer::Train(const std::stop_token& stop) {
   std::array<int64_t, 2> samples = {};
   proto::StepMetrics metrics;
   interrupted_ = true;
-  for (int64_t step = 1; step <= timetable_.steps(); ++step) {
+  int64_t last_step = timetable_.steps();
+  for (int64_t step = 1; step <= last_step; ++step) {
     const int64_t last_to_start =
-        timetable_.EvaluatesAfter(step) ? step : std::min(step + lead, timetable_.steps());
+        timetable_.EvaluatesAfter(step) ? step : std::min(step + lead, last_step);
     while (started < last_to_start) {
       ThrowIfStopped(stop);
       const Batch& batch = loader.Next();
+      if (vote.stop_requested()) replica_->VoteToStop();
       samples[++started % samples.size()] = batch.global_size;
       replica_->StartStep(started, schedule.At(started), batch);
     }
@@ -134,8 +134,9 @@ std::optional<proto::StepMetrics> Trainer::Train(const std::stop_token& stop) {
     metrics.set_seconds(std::chrono::duration<double>(end - std::exchange(last_end, end)).count());
     if (!result.applied) {
       interrupted_ = started > step;
-      return metrics;
+      return {step - 1, metrics};
     }
+    if (result.stops) last_step = started;  // Every rank is as far ahead as this one.
 
     if (sends_metrics_) uplink_.Note(metrics);
     uplink_.NoteProgress(step, replica_->sent_bytes());
@@ -149,7 +150,7 @@ std::optional<proto::StepMetrics> Trainer::Train(const std::stop_token& stop) {
     }
   }
   interrupted_ = false;
-  return std::nullopt;
+  return {last_step};
 }
 
 void Trainer::Evaluate(int64_t step, const std::stop_token& stop) {

@@ -25,9 +25,15 @@ class Trainer {
           Store& store, Uplink& uplink);
   ~Trainer();
 
-  // Runs the steps and their evaluations. Returns the step that was not finite, if one ended the
-  // run. A stop request aborts any collective, and throws kAborted.
-  std::optional<proto::StepMetrics> Train(const std::stop_token& stop);
+  struct Result {
+    int64_t last_step = 0;
+    std::optional<proto::StepMetrics>
+        diverged;  // The step that was not finite, if one ended the run.
+  };
+
+  // Runs the steps and their evaluations. Once `vote` is set on any rank, all return after the same
+  // step. `stop` instead aborts any collective, and throws kAborted.
+  Result Train(const std::stop_token& stop, const std::stop_token& vote = {});
 
   std::string ReadState(const proto::StateRange& range);
 

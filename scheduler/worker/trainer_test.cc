@@ -41,6 +41,7 @@ struct TrainerRank {
     place.set_threads(1);
     place.set_device("cpu");
     place.set_transport("gloo");
+    place.set_address("127.0.0.1");
     return place;
   }
 
@@ -55,7 +56,7 @@ std::vector<std::pair<int64_t, std::string>> TrainTwoRanks(int64_t steps) {
   MemoryStore store;
   const auto train = [&](int index) {
     TrainerRank rank(work, index, 2, store);
-    const int64_t diverged = rank.trainer.Train({}).value_or(proto::StepMetrics()).step();
+    const int64_t diverged = rank.trainer.Train({}).diverged.value_or(proto::StepMetrics()).step();
     proto::StateRange range;
     range.set_name("0.weight");
     range.set_size(sizeof(float));
@@ -89,13 +90,28 @@ TEST(Trainer, AStopRequestEndsAWaitForAPeer) {
   ErrorOf([&] { training.get(); }, ErrorKind::kAborted);
 }
 
+TEST(Trainer, OneRanksVoteStopsAllAfterTheSameStep) {
+  if (const std::string why = WhyNoTransport(); !why.empty()) GTEST_SKIP() << why;
+  WriteValues({1, 2, 3, 4});
+  const proto::Work work = WorkFor(3, 1000);
+  MemoryStore store;
+  const auto train = [&](int index) {
+    std::stop_source vote;
+    if (index == 2) vote.request_stop();
+    return TrainerRank(work, index, 3, store).trainer.Train({}, vote.get_token()).last_step;
+  };
+  auto second = std::async(std::launch::async, train, 1);
+  auto third = std::async(std::launch::async, train, 2);
+  EXPECT_THAT((std::vector{train(0), second.get(), third.get()}), ::testing::Each(1));
+}
+
 TEST(Trainer, DataThatChangedSinceTheCheckIsRefused) {
   WriteValues({1, 2, 3, 4});
   const proto::Work work = WorkFor(1, 2);
   WriteValues({1, 2, 3});
   MemoryStore store;
   EXPECT_THAT(ErrorOf([&] { const TrainerRank rank(work, 0, 1, store); }),
-              ::testing::HasSubstr("a set of 4 samples now has 3"));
+              ::testing::HasSubstr("x.npy has 140 bytes here, but had 144"));
 }
 
 }  // namespace

@@ -3,32 +3,28 @@
 #include <utility>
 
 #include "kernels/base/error.h"
-#include "kernels/base/os/process.h"
 #include "scheduler/report/log.h"
 
 namespace lockstep {
 
-Worker::Worker(WorkerChannel& channel, std::optional<int> slot)
+Worker::Worker(WorkerChannel& channel, const proto::Report::Hello& hello)
     : channel_(channel), uplink_(channel) {
   proto::Report report;
-  proto::Report::Hello& hello = *report.mutable_hello();
-  if (slot) hello.set_slot(*slot);
-  hello.set_host(HostName());
-  hello.set_pid(ProcessId());
+  *report.mutable_hello() = hello;
   uplink_.Send(std::move(report));
 }
 
-void Worker::Serve() {
+proto::Command::Dismiss Worker::Serve() {
   for (proto::Command command; channel_.Read(command);) {
     if (command.has_dismiss()) {
-      const std::string refusal = command.dismiss().refusal();
-      LogInfo("dismissed");
+      proto::Command::Dismiss dismissal = command.dismiss();
+      WorkerLog().Info("dismissed");
       uplink_.Close();
       // Leaving before the coordinator ends the call could lose the last reports.
       while (channel_.Read(command)) {
       }
-      if (!refusal.empty()) throw Failure("the coordinator refused this worker: ", refusal);
-      return;
+      if (dismissal.refusal().empty()) return dismissal;
+      throw Failure("the coordinator refused this worker: ", dismissal.refusal());
     }
     if (!generation_ || command.generation() > generation_->number()) {
       generation_.reset();
@@ -39,7 +35,7 @@ void Worker::Serve() {
     }
   }
   uplink_.Close();
-  channel_.ThrowEnd();
+  throw channel_.WhyEnded();
 }
 
 }  // namespace lockstep

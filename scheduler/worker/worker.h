@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "scheduler/worker/generation.h"
 #include "scheduler/worker/uplink.h"
@@ -11,12 +10,15 @@ namespace lockstep {
 // Does what a coordinator says.
 class Worker {
  public:
-  // `slot` says which of a launcher's workers this is.
-  Worker(WorkerChannel& channel, std::optional<int> slot);
+  Worker(WorkerChannel& channel, const proto::Report::Hello& hello);
 
-  // Returns when dismissed, and throws if the coordinator refuses this worker or goes away. A step
-  // may then still be running: the destructor waits for it, but a process can simply exit.
-  void Serve();
+  // Returns when dismissed, and throws if the coordinator refuses this worker or goes away. Unless
+  // the dismissal is orderly, a step may then still be running: the destructor waits for it, but a
+  // process can simply exit.
+  proto::Command::Dismiss Serve();
+
+  // Any thread may call it.
+  void Send(proto::Report report) { uplink_.Send(std::move(report)); }
 
  private:
   WorkerChannel& channel_;

@@ -86,8 +86,19 @@ TEST_P(GpuJob, ANonFiniteStepEndsTheJobAtThatStep) {
   EXPECT_EQ(Events("step").size(), 4);
 }
 
+TEST_P(GpuJob, WorkersThatRunAStepAheadStopAtTheSameOne) {
+  RunningCommand job(LaunchWith({kEndless, "cluster.device=cuda", "cluster.backend=gloo"}),
+                     options());
+  job.AwaitStepAfter(0);
+  EXPECT_EQ(RunTrainctl({"stop", "run"}).code, 0);
+  EXPECT_EQ(job.Wait().code, 0);
+  ExpectAnAgreedStop();
+}
+
 TEST_P(GpuJob, TheDoctorPassesEveryDeviceAndBackEnd) {
-  const CommandResult result = RunTrainctl({"doctor", "--json"}, options());
+  // The emulator compiles each generated kernel, which is slow under a sanitizer.
+  const CommandResult result =
+      RunningCommand({"doctor", "--json"}, options()).Wait(std::chrono::minutes(5));
   EXPECT_EQ(result.code, 0) << result.out << result.err;
   const json report = json::parse(result.out);
   for (const char* name : {"cpu", "cuda", "gloo", "nccl"})
@@ -172,6 +183,28 @@ TEST_F(GpuTrouble, AutoTakesOneWorkerForEachVisibleGpu) {
 TEST_F(GpuTrouble, MoreWorkersThanGpusOverNccl) {
   EXPECT_THAT(Refusal(EmulatedGpus(), {"cluster.workers=3", "cluster.backend=nccl"}),
               HasSubstr("a GPU for each of the 3 workers, but 2 are visible"));
+}
+
+TEST_F(GpuTrouble, RanksTakeGpusByLocalRankAndNcclIsRefusedIfTwoHaveTheSame) {
+  const auto launch = [](const std::vector<std::string>& extra,
+                         const std::array<const char*, 2>& visible) {
+    const auto as_task = [&](int index) {
+      Environment environment = SrunTask(index, 2);
+      environment["CUDA_VISIBLE_DEVICES"] = visible.at(index);
+      return EmulatedGpus(environment);
+    };
+    RunningCommand second(LaunchWith(extra), as_task(1));
+    CommandResult result = RunTrainctl(LaunchWith(extra), as_task(0));
+    EXPECT_EQ(second.Wait().code, 0);
+    return result;
+  };
+  ASSERT_EQ(launch({"cluster.backend=gloo"}, {"0,1", "0,1"}).code, 0);
+  EXPECT_EQ(Status()["workers"][1]["device"], "cuda:1");
+  ASSERT_EQ(launch({"output=shared"}, {"1", "1"}).code, 0);
+  EXPECT_EQ(Status("shared")["backend"], "gloo");
+  const CommandResult refused = launch({"output=refused", "cluster.backend=nccl"}, {"1", "1"});
+  EXPECT_EQ(refused.code, 2);
+  EXPECT_THAT(refused.err, HasSubstr("workers 0 and 1 on " + HostName() + " have the same one"));
 }
 
 TEST_F(GpuTrouble, OutOfMemory) {

@@ -30,11 +30,12 @@ void SyncFolderOf(const std::string& path) {
 
 }  // namespace
 
-AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
+AtomicFile::AtomicFile(std::string path, Readers readers) : path_(std::move(path)) {
   static std::atomic<int> serial = 0;
   while (descriptor_ < 0) {
     temporary_ = absl::StrCat(path_, ".partial-", getpid(), "-", serial++);
-    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                       readers == Readers::kOwnerOnly ? 0600 : 0666);
     if (descriptor_ < 0 && errno != EEXIST) throw CannotWrite(path_);
   }
 }

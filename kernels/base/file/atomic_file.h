@@ -9,7 +9,9 @@ namespace lockstep {
 // Errors are kFailed, and name the path. Destruction before publishing leaves nothing behind.
 class AtomicFile {
  public:
-  explicit AtomicFile(std::string path);
+  enum class Readers : bool { kAsUmaskAllows, kOwnerOnly };
+
+  explicit AtomicFile(std::string path, Readers readers = Readers::kAsUmaskAllows);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();

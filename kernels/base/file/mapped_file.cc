@@ -22,9 +22,12 @@ Error CannotRead(const std::string& path) {
 
 class ReadableFile {
  public:
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  // Without O_NONBLOCK, opening a pipe would wait for a writer. But a file on which a file server
+  // holds a lease is worth waiting for.
   explicit ReadableFile(const std::string& path)
       : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (descriptor_ < 0 && errno == EWOULDBLOCK)
+      descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC);
     if (descriptor_ < 0) throw CannotRead(path);
   }
   ReadableFile(const ReadableFile&) = delete;

@@ -5,10 +5,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <chrono>
+#include <thread>
+
 #include "kernels/base/os/system_error.h"
 
 namespace lockstep {
 namespace {
+
+// IsHeld takes the lock for an instant, which must not turn a launch away.
+constexpr int kMostTries = 10;
 
 bool IsStillAt(int descriptor, const std::string& path) {
   struct stat opened = {};
@@ -24,10 +30,20 @@ std::unique_ptr<FolderLock> FolderLock::TryAcquire(const std::string& folder) {
   if (descriptor < 0) throw BadInput("cannot open ", folder, ": ", ErrorNumberText(errno));
   std::unique_ptr<FolderLock> lock(new FolderLock(descriptor));
   // Any other error means a file system without locks, which should not keep a job from running.
-  if (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return nullptr;
+  for (int tries = 1; flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++tries) {
+    if (tries == kMostTries) return nullptr;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
   // The last holder may have moved the folder away, and now hold a new one of that name.
   if (!IsStillAt(descriptor, folder)) return nullptr;
   return lock;
+}
+
+bool FolderLock::IsHeld(const std::string& folder) {
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return false;
+  const FolderLock closer(descriptor);
+  return flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
 FolderLock::~FolderLock() { close(descriptor_); }

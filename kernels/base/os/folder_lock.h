@@ -11,6 +11,8 @@ class FolderLock {
  public:
   // Null if somebody else holds it. Throws kBadInput if the folder cannot be opened.
   static std::unique_ptr<FolderLock> TryAcquire(const std::string& folder);
+  // Whether a process holds it. On a network file system, only one of this host may show.
+  static bool IsHeld(const std::string& folder);
 
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;

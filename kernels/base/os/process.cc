@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <csignal>
@@ -39,17 +40,29 @@ std::vector<char*> NullTerminated(std::vector<std::string>& strings) {
 }
 
 // Returns an error number, or 0.
-int Spawn(const SpawnOptions& options, pid_t& pid) {
+int Spawn(const SpawnOptions& options, int pipe, pid_t& pid) {
   std::vector<std::string> command = options.command;
   std::vector<std::string> environment = EnvironmentWith(options.environment);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, options.output.c_str(),
-                                   O_WRONLY | O_CREAT | O_APPEND, 0666);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  const int error = posix_spawn(&pid, command.front().c_str(), &actions, nullptr,
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  if (options.detached) {
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+  } else {
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  }
+  if (options.captured) {
+    posix_spawn_file_actions_adddup2(&actions, pipe, STDOUT_FILENO);
+  } else if (!options.output.empty()) {
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, options.output.c_str(),
+                                     O_WRONLY | O_CREAT | O_APPEND, 0666);
+  }
+  if (options.captured || !options.output.empty())
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  const int error = posix_spawn(&pid, command.front().c_str(), &actions, &attributes,
                                 NullTerminated(command).data(), NullTerminated(environment).data());
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   return error;
 }
@@ -62,17 +75,27 @@ std::string ToString(const ExitStatus& status) {
 }
 
 ChildProcess::ChildProcess(const SpawnOptions& options) {
+  std::array<int, 2> ends = {-1, -1};
+  if (options.captured) {
+    if (pipe2(ends.data(), O_CLOEXEC) != 0)
+      throw SystemFailure("cannot start ", options.command.front());
+    output_ = ends[0];
+    fcntl(output_, F_SETFL, O_NONBLOCK);
+  }
   // posix_spawn has no attribute for affinity, so the child inherits this thread's.
   const std::vector<int> own_cpus = AllowedCpus();
   if (!options.cpus.empty()) SetAllowedCpus(options.cpus);
-  const int error = Spawn(options, pid_);
+  const int error = Spawn(options, ends[1], pid_);
+  if (options.captured) close(ends[1]);
   if (!options.cpus.empty()) SetAllowedCpus(own_cpus);
   if (error != 0) {
+    if (options.captured) close(output_);
     throw Failure("cannot start ", options.command.front(), ": ", ErrorNumberText(error));
   }
 }
 
 ChildProcess::~ChildProcess() {
+  if (output_ >= 0) close(output_);
   if (status_) return;
   kill(pid_, SIGKILL);
   while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
@@ -102,12 +125,22 @@ void ChildProcess::Signal(int signal) {
   if (!Poll()) kill(pid_, signal);
 }
 
+std::string ChildProcess::TakeOutput(size_t most) const {
+  std::string text(output_ < 0 ? 0 : most, '\0');
+  text.resize(text.empty() ? 0 : std::max<ssize_t>(read(output_, text.data(), text.size()), 0));
+  return text;
+}
+
 void DieWithParent(int parent) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) kill(getpid(), SIGKILL);
 }
 
 int ProcessId() { return getpid(); }
+
+void SignalParent(int parent, int signal) {
+  if (getppid() == parent) kill(parent, signal);
+}
 
 std::string ExecutablePath() {
   std::array<char, PATH_MAX> path{};
@@ -119,6 +152,11 @@ std::string ExecutablePath() {
 std::string HostName() {
   std::array<char, HOST_NAME_MAX + 1> name{};
   return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "localhost";
+}
+
+std::string BootId() {
+  std::string id;
+  return std::ifstream("/proc/sys/kernel/random/boot_id") >> id ? id : HostName();
 }
 
 int64_t PeakResidentBytes() {

@@ -17,11 +17,15 @@ namespace {
 // A handler can reach nothing but globals.
 std::atomic<int> wake_descriptor = -1;
 std::atomic<int> first_stop_signal = 0;
+std::atomic<bool> was_urged = false;
 
 void NoteSignal(int signal) {
   const int saved_errno = errno;
   int none = 0;
-  if (signal != SIGCHLD) first_stop_signal.compare_exchange_strong(none, signal);
+  if (signal != SIGCHLD && !first_stop_signal.compare_exchange_strong(none, signal) &&
+      signal == SIGINT) {
+    was_urged = true;
+  }
   eventfd_write(wake_descriptor, 1);
   errno = saved_errno;
 }
@@ -44,7 +48,7 @@ bool IsIgnored(int signal) {
 void HandleWatchedSignals(void (*handler)(int)) {
   sigset_t watched;
   sigemptyset(&watched);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGCHLD}) {
+  for (const int signal : {SIGINT, SIGTERM, SIGUSR1, SIGHUP, SIGCHLD}) {
     if (signal == SIGHUP && IsIgnored(signal)) continue;
     SetHandler(signal, handler);
     sigaddset(&watched, signal);
@@ -58,7 +62,7 @@ std::string DescribeSignal(int signal) {
   const std::map<int, std::string_view> names = {
       {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},
       {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},   {SIGKILL, "SIGKILL"},
-      {SIGSEGV, "SIGSEGV"}, {SIGTERM, "SIGTERM"}, {SIGXCPU, "SIGXCPU"}};
+      {SIGSEGV, "SIGSEGV"}, {SIGTERM, "SIGTERM"}, {SIGXCPU, "SIGXCPU"}, {SIGUSR1, "SIGUSR1"}};
   const auto name = names.find(signal);
   return name == names.end() ? absl::StrCat("signal ", signal)
                              : absl::StrCat("signal ", signal, " (", name->second, ")");
@@ -78,6 +82,7 @@ EventWaiter::EventWaiter() : descriptor_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))
   if (descriptor_ < 0) throw SystemFailure("cannot wait for signals");
   wake_descriptor = descriptor_;
   first_stop_signal = 0;
+  was_urged = false;
   HandleWatchedSignals(NoteSignal);
 }
 
@@ -94,8 +99,10 @@ void EventWaiter::Wait(std::chrono::nanoseconds limit) const {
   eventfd_read(descriptor_, &count);
 }
 
-void EventWaiter::Wake() const { eventfd_write(descriptor_, 1); }
+void EventWaiter::Wake() { eventfd_write(wake_descriptor, 1); }
 
 int EventWaiter::StopSignal() { return first_stop_signal; }
+
+bool EventWaiter::WasUrged() { return was_urged; }
 
 }  // namespace lockstep

@@ -16,8 +16,8 @@ void IgnoreWriteSignals();
 void IgnoreTerminalSignals();
 
 // Lets one thread sleep until a signal comes, a child ends or another thread has news. While it
-// exists, SIGINT, SIGTERM and SIGHUP only ask the process to stop; under nohup, SIGHUP stays
-// ignored. A process has at most one.
+// exists, SIGINT, SIGTERM, SIGUSR1 and SIGHUP only ask the process to stop; under nohup, SIGHUP
+// stays ignored. A process has at most one.
 class EventWaiter {
  public:
   EventWaiter();
@@ -27,11 +27,13 @@ class EventWaiter {
 
   // Returns at once if something has happened since the last call.
   void Wait(std::chrono::nanoseconds limit) const;
-  // Any thread may call it.
-  void Wake() const;
+  // Any thread may call it, even when there is no waiter.
+  static void Wake();
 
   // The first signal that asked the process to stop, or 0.
   static int StopSignal();
+  // Whether a Ctrl-C has come after that.
+  static bool WasUrged();
 
  private:
   int descriptor_;

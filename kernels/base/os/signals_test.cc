@@ -19,7 +19,7 @@ TEST(EventWaiter, KeepsTheFirstStopSignal) {
 
 TEST(EventWaiter, AnotherThreadWakesItWithoutStoppingTheProcess) {
   const EventWaiter waiter;
-  const std::jthread waker([&] { waiter.Wake(); });
+  const std::jthread waker(EventWaiter::Wake);
   waiter.Wait(std::chrono::hours(1));
   EXPECT_EQ(EventWaiter::StopSignal(), 0);
 }

@@ -17,6 +17,17 @@ void ReserveStandardStreams() {
   }
 }
 
+void LeaveStandardStreams(const std::string& error_file) {
+  std::fflush(nullptr);
+  const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+  const int errors = open(error_file.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  dup2(nothing, STDIN_FILENO);
+  dup2(nothing, STDOUT_FILENO);
+  dup2(errors < 0 ? nothing : errors, STDERR_FILENO);
+  close(nothing);
+  if (errors >= 0) close(errors);
+}
+
 std::optional<int> TerminalWidth() {
   constexpr int kUsualWidth = 80;
   const char* kind = std::getenv("TERM");

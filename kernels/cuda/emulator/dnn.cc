@@ -198,3 +198,7 @@ std::optional<DnnPlan> BuildDnnPlan(Handles& /*handles*/, const KernelSpec& spec
 }
 
 }  // namespace lockstep::cuda
+
+// With no driver, cuDNN's heuristics fail to make a cuBLASLt handle, and leak its parts.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): LeakSanitizer's hook.
+extern "C" const char* __lsan_default_suppressions() { return "leak:libcudnn_engines_precompiled"; }

@@ -152,9 +152,12 @@ cudaError_t cudaGetDevice(int* gpu) {
   return cudaSuccess;
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*gpu*/) {
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int gpu) {
   const auto capability = static_cast<int>(Setting("EMULATED_CAPABILITY", 90));
   *properties = {.name = "Emulated GPU", .totalGlobalMem = static_cast<size_t>(TotalBytes())};
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  properties->uuid.bytes[0] =
+      visible == nullptr ? static_cast<char>('0' + gpu) : visible[ptrdiff_t{2} * gpu];
   properties->major = capability / 10;
   properties->minor = capability % 10;
   return cudaSuccess;

@@ -1,4 +1,4 @@
-#include "comm/gloo/collectives.h"
+#include "comm/direct/collectives.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -51,11 +51,11 @@ void AddArrays(DType dtype, const std::byte* left, const std::byte* right,
 
 }  // namespace
 
-DirectCollectives::DirectCollectives(GlooMesh& mesh)
+DirectCollectives::DirectCollectives(Mesh& mesh)
     : mesh_(mesh), parts_(mesh.size()), terms_(mesh.size()) {}
 
 void DirectCollectives::Run(const collective::Any& collective, DType dtype,
-                            GlooMesh::Clock::time_point deadline) {
+                            Mesh::Clock::time_point deadline) {
   dtype_ = dtype;
   deadline_ = deadline;
   std::visit([this](const auto& kind) { Run(kind); }, collective);

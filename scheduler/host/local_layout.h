@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace lockstep {
@@ -21,7 +22,11 @@ struct LocalLayout {
 // evenly among the workers.
 LocalLayout ChooseLocalLayout(std::optional<int> workers, std::optional<int> threads,
                               int usable_cpus, const std::vector<std::vector<int>>& cpus_by_node);
+// The same, for the CPUs that this process may use.
+LocalLayout ChooseLocalLayout(std::optional<int> workers, std::optional<int> threads);
 
+// "2 workers"
+std::string Counted(int count, std::string_view noun);
 // "2 workers with 4 threads each, on 8 usable CPUs"
 std::string ToString(const LocalLayout& layout);
 

@@ -1,4 +1,4 @@
-#include "scheduler/launch/local_layout.h"
+#include "scheduler/host/local_layout.h"
 
 #include <gmock/gmock.h>
 

@@ -1,19 +1,21 @@
-#include "scheduler/launch/local_layout.h"
+#include "scheduler/host/local_layout.h"
 
 #include <algorithm>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/base/os/cpus.h"
 
 namespace lockstep {
-namespace {
 
 std::string Counted(int count, std::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
-}  // namespace
+LocalLayout ChooseLocalLayout(std::optional<int> workers, std::optional<int> threads) {
+  return ChooseLocalLayout(workers, threads, UsableCpus(), AllowedCpusByNode());
+}
 
 LocalLayout ChooseLocalLayout(std::optional<int> workers, std::optional<int> threads,
                               int usable_cpus, const std::vector<std::vector<int>>& cpus_by_node) {

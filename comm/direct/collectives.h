@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "comm/collectives.h"
-#include "comm/gloo/mesh.h"
+#include "comm/direct/mesh.h"
 #include "kernels/base/dtype.h"
 
 namespace lockstep {
@@ -14,9 +14,9 @@ namespace lockstep {
 // taken in rank order, so its bits depend on neither the rank nor the size of the buffer.
 class DirectCollectives {
  public:
-  explicit DirectCollectives(GlooMesh& mesh);
+  explicit DirectCollectives(Mesh& mesh);
 
-  void Run(const collective::Any& collective, DType dtype, GlooMesh::Clock::time_point deadline);
+  void Run(const collective::Any& collective, DType dtype, Mesh::Clock::time_point deadline);
 
  private:
   void Run(const collective::AllReduce& sum);
@@ -30,9 +30,9 @@ class DirectCollectives {
   void SumOwnPart();
   void ShareOwnPart();
 
-  GlooMesh& mesh_;
+  Mesh& mesh_;
   DType dtype_ = DType::kF32;
-  GlooMesh::Clock::time_point deadline_;
+  Mesh::Clock::time_point deadline_;
   std::vector<std::span<std::byte>> parts_;  // By rank.
   std::vector<std::byte> inbox_;             // The peers' terms of this rank's part.
   std::vector<std::byte*> terms_;            // By rank.

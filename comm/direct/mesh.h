@@ -1,0 +1,30 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <span>
+
+namespace lockstep {
+
+// A link from this rank to every other. Messages between two ranks arrive in order. One thread at a
+// time may use it, and any thread may close it. It throws only Error, and is dead once it has.
+class Mesh {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  virtual ~Mesh() = default;
+
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
+
+  // Both only start a transfer. The two sides must agree on its size, and skip an empty one.
+  virtual void Send(int peer, std::span<const std::byte> bytes) = 0;
+  virtual void Receive(int peer, std::span<std::byte> bytes) = 0;
+  // Blocks until every transfer that was started is done with its memory.
+  virtual void Finish(Clock::time_point deadline) = 0;
+
+  // Fails every transfer. On return none touches its memory any more.
+  virtual void Close() = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,160 @@
+#include "scheduler/daemon/daemon.h"
+
+#include <csignal>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "kernels/base/error.h"
+#include "kernels/base/os/signals.h"
+#include "scheduler/host/host_workers.h"
+#include "scheduler/host/local_layout.h"
+#include "scheduler/report/log.h"
+#include "scheduler/rpc/token.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int kMostWorkers = 1024;
+constexpr double kLongestWaitSeconds = 604800;
+
+// It goes into logs and messages, and so stays on one short line.
+std::string JobNameOf(const proto::Order& order) {
+  constexpr size_t kLongest = 200;
+  const std::string& name = order.job();
+  return absl::StrCat("\"",
+                      name.size() <= kLongest ? absl::Utf8SafeCEscape(name)
+                                              : absl::CEscape(name.substr(0, kLongest)),
+                      "\"");
+}
+
+}  // namespace
+
+class Daemon::Claim {
+ public:
+  Claim(Daemon& daemon, const proto::Order& order) : daemon_(daemon) {
+    for (const proto::Gpu& gpu : order.gpus()) devices_.insert(gpu.index());
+    if (devices_.empty()) devices_.insert(kCpu);
+    const std::scoped_lock lock(daemon_.mutex_);
+    for (const int device : devices_) {
+      if (const auto holder = daemon_.holders_.find(device); holder != daemon_.holders_.end()) {
+        throw BadInput(device == kCpu ? "cpu" : absl::StrCat("cuda:", device),
+                       " is taken by the job ", holder->second);
+      }
+    }
+    for (const int device : devices_) daemon_.holders_[device] = JobNameOf(order);
+  }
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+
+  ~Claim() {
+    const std::scoped_lock lock(daemon_.mutex_);
+    for (const int device : devices_) daemon_.holders_.erase(device);
+    EventWaiter::Wake();
+  }
+
+ private:
+  Daemon& daemon_;
+  std::set<int> devices_;
+};
+
+class Daemon::Job final : public HostedJob {
+ public:
+  Job(Daemon& daemon, const proto::Order& order)
+      : daemon_(daemon),
+        name_(JobNameOf(order)),
+        claim_(std::in_place, daemon, order),
+        workers_(order, {.program = daemon.options_.program,
+                         .tls_dir = daemon.options_.tls_dir,
+                         .output_is_news = true}) {
+    ProcessLog().Info(absl::StrCat("started ", Counted(order.workers(), "worker"), " for the job ",
+                                   name_, " at ", order.coordinator()));
+  }
+
+  ~Job() override { ProcessLog().Info(absl::StrCat("the job ", name_, " has left")); }
+
+  std::vector<proto::News> TakeNews() override {
+    if (daemon_.closing_ && !std::exchange(was_warned_, true)) workers_.Signal(SIGTERM);
+    std::vector<proto::News> all = workers_.TakeNews();
+    for (const proto::News& news : all) {
+      if (!news.has_exit()) continue;
+      ProcessLog().Info(absl::StrCat("worker ", news.exit().slot(), " of ", name_, " (pid ",
+                                     news.exit().pid(), ") ", news.exit().how()));
+    }
+    // A launch whose host has vanished never hangs up.
+    if (workers_.all_have_ended()) claim_.reset();
+    return all;
+  }
+
+ private:
+  Daemon& daemon_;
+  std::string name_;
+  std::optional<Claim> claim_;
+  HostWorkers workers_;
+  bool was_warned_ = false;
+};
+
+proto::Host Daemon::Describe() {
+  proto::Host host;
+  host.set_name(HostName());
+  host.set_build(options_.build);
+  host.set_cpu_workers(ChooseLocalLayout(std::nullopt, std::nullopt).workers);
+  host.set_why_no_gpu(options_.gpus.why_none);
+  host.set_gpus_are_broken(options_.gpus.broken);
+  const std::scoped_lock lock(mutex_);
+  const auto holder_of = [&](int device) {
+    return holders_.contains(device) ? holders_.at(device) : "";
+  };
+  host.set_cpu_taken_by(holder_of(kCpu));
+  for (int index = 0; index < std::ssize(options_.gpus.devices); ++index) {
+    proto::Host::GpuState& state = *host.add_gpus();
+    *state.mutable_gpu() = GpuInTurn(options_.gpus, index);
+    state.set_description(options_.gpus.devices[index].detail);
+    state.set_taken_by(holder_of(index));
+  }
+  return host;
+}
+
+void Daemon::Check(const proto::Order& order) const {
+  const auto require = [](bool holds, std::string_view what) {
+    if (!holds) throw BadInput("the order has no valid ", what);
+  };
+  const auto is_count = [](int count) { return count >= 1 && count <= kMostWorkers; };
+  const auto is_wait = [](double seconds) { return seconds > 0 && seconds <= kLongestWaitSeconds; };
+  if (closing_) throw BadInput("it is shutting down");
+  if (order.build() != options_.build)
+    throw BadInput("it runs build ", options_.build, ", and the order is from another");
+  const proto::Seat& first = order.first();
+  require(is_count(order.workers()), "number of workers");
+  require(first.slot() >= 0 && first.slot() < kMostWorkers, "slot");
+  require(!first.has_threads() || is_count(first.threads()), "number of threads");
+  require(is_wait(first.dial_seconds()) && is_wait(first.patience_seconds()), "time limits");
+  require(IsToken(order.token()), "token");
+  require(IsAddress(ParseEndpoint(order.coordinator()).host), "coordinator's address");
+  require(!first.has_gpu(), "seat");
+  for (const proto::Gpu& gpu : order.gpus()) {
+    require(gpu.index() >= 0 && gpu.index() < std::ssize(options_.gpus.devices) &&
+                gpu.id() == options_.gpus.devices[gpu.index()].id,
+            "GPU");
+  }
+  if (!order.interface().empty()) AddressOfInterface(order.interface());
+}
+
+std::unique_ptr<HostedJob> Daemon::Start(const proto::Order& order) {
+  try {
+    Check(order);
+    return std::make_unique<Job>(*this, order);
+  } catch (const Error& error) {
+    ProcessLog().Warning(absl::StrCat("refused the job ", JobNameOf(order), ": ",
+                                      absl::Utf8SafeCEscape(error.what())));
+    throw;
+  }
+}
+
+bool Daemon::is_idle() {
+  const std::scoped_lock lock(mutex_);
+  return holders_.empty();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+namespace lockstep {
+
+struct ListenOptions {
+  std::string address;  // HOST:PORT.
+  std::string tls_dir;
+  bool insecure = false;  // Allows serving other hosts without TLS.
+  std::string build;
+};
+
+// Runs a daemon until a stop signal comes. Throws kBadInput if it cannot or may not listen there.
+void ServeHost(const ListenOptions& options);
+
+}  // namespace lockstep

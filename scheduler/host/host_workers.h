@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernels/base/os/process.h"
+#include "kernels/device_kind.h"
+#include "proto/daemon.pb.h"
+
+namespace lockstep {
+
+// The traind beside this program. Throws kFailed if there is none.
+std::string FindWorkerProgram();
+
+// The GPU whose turn that is, among those of an inventory that has some.
+proto::Gpu GpuInTurn(const DeviceInventory& found, int turn);
+
+// The workers of one order, as children of this process. It says what they print and when they end,
+// and knows no more of them. None outlives this object, or the thread that makes it.
+class HostWorkers {
+ public:
+  struct Options {
+    std::string program;
+    std::string tls_dir;
+    // What they print goes to these files, or into the news, or else to this process's own streams.
+    std::function<std::string(int slot)> log_file;
+    bool output_is_news = false;
+  };
+
+  HostWorkers(const proto::Order& order, const Options& options);
+  ~HostWorkers();
+
+  // What has happened since the last call. It never blocks.
+  std::vector<proto::News> TakeNews();
+  bool all_have_ended() const { return children_.empty(); }
+  void Signal(int signal);
+
+ private:
+  std::map<int, std::unique_ptr<ChildProcess>> children_;  // By slot.
+};
+
+}  // namespace lockstep

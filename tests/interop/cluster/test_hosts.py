@@ -1,0 +1,180 @@
+"""Daemons, mpirun and ranks, on hosts whose names lead to 127.0.1.1 and whose first interface is a bridge."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from hosts import Host, eventually, why_no_namespaces
+from small_gpt import ENDLESS, assert_trained, await_training, status
+
+ROOT = Path(__file__).parents[3]
+needs_namespaces = pytest.mark.usefixtures("namespaces")
+
+
+def start_daemon(host, *flags, address=":7070"):
+    """Returns its port."""
+    daemon = host.start("traind", "--listen", address, *flags)
+    daemon.await_output("listening on")
+    return re.search(r"listening on \S+:(\d+)", daemon.output)[1]
+
+
+def launch(host, *overrides, env=None):
+    return host.start("trainctl", "launch", "job.yaml", *overrides, env=env)
+
+
+def test_two_tls_daemons_give_the_local_losses(network, local_losses):
+    if why_no_namespaces():
+        head = Host(network, "127.0.0.1", None)
+        nodes, names, listen = [head, head], [os.uname().nodename] * 2, "127.0.0.1:0"
+    else:
+        head, *nodes = network.add_hosts("head", "node-a", "node-b")
+        names, listen = ["node-a", "node-b"], ":7070"
+    head.run("trainctl", "certs", "tls")
+    hosts = [f"{node.name}:{start_daemon(node, '--tls-dir=tls', address=listen)}" for node in nodes]
+    launch(head, f"cluster.hosts={hosts}", "cluster.tls_dir=tls", "cluster.workers=2").succeed()
+    assert_trained(network.folder / "run", local_losses, names)
+
+
+@needs_namespaces
+@pytest.mark.parametrize("interface", ["auto", "eth0"])
+def test_a_worker_beside_the_coordinator_advertises_an_address_that_others_reach(
+    network, local_losses, interface
+):
+    nodes = network.add_hosts("node-a", "node-b")
+    for node in nodes:
+        start_daemon(node, "--insecure")
+    launch(
+        nodes[0],
+        "cluster.hosts=[node-a, node-b]",
+        "cluster.workers=2",
+        f"cluster.interface={interface}",
+    ).succeed()
+    assert_trained(network.folder / "run", local_losses, ["node-a", "node-b"])
+
+
+@needs_namespaces
+def test_workers_that_cannot_reach_each_other_are_named_as_a_pair(network):
+    head, *nodes = network.add_hosts("head", "node-a", "node-b")
+    for node, other in (nodes, nodes[::-1]):
+        node.ip(f"route add prohibit {other.address}")
+        start_daemon(node, "--insecure")
+    job = launch(head, "cluster.hosts=[node-a, node-b]", "cluster.workers=2")
+    assert job.wait() == 1
+    assert re.search(
+        r"worker (0|1) \(node-(a|b), .* worker (0|1) cannot reach worker (0|1)", job.output
+    )
+    assert all(node.address in job.output for node in nodes)
+
+
+@needs_namespaces
+def test_a_host_that_is_silent_or_has_no_name_is_named(network):
+    head, node = network.add_hosts("head", "node-a")
+    start_daemon(node, "--insecure")
+    network.switch.ip("link set port2 nomaster")
+    for name, cause in (("node-a", "no answer"), ("node-z", "does not resolve")):
+        job = launch(head, f"cluster.hosts={name}", "cluster.failure_timeout=1s")
+        assert job.wait() == 2
+        assert re.search(f"the daemon at {name}:7070 cannot be reached: .*{cause}", job.output)
+    assert not (network.folder / "run").exists()
+
+
+@needs_namespaces
+def test_a_cut_link_fails_the_job_and_the_host_frees_itself(network):
+    head, *nodes = network.add_hosts("head", "node-a", "node-b")
+    for node in nodes:
+        start_daemon(node, "--insecure")
+    idle = [node.members() for node in nodes]
+    limits = ["cluster.failure_timeout=2s", "cluster.wait_timeout=4s", "cluster.workers=2"]
+    job = launch(head, "cluster.hosts=[node-a, node-b]", ENDLESS, *limits)
+    await_training(network.folder / "run")
+    network.switch.ip("link set port3 nomaster")
+    assert job.wait() == 1
+    assert re.search(r"worker 1 \(node-b, pid \d+\) stopped responding", job.output)
+    eventually(lambda: [node.members() for node in nodes] == idle)
+    launch(nodes[1], "cluster.hosts=localhost", "output=again").succeed()
+
+
+@needs_namespaces
+def test_ranks_wait_for_a_coordinator_whose_name_does_not_resolve_yet(network, local_losses):
+    first, second = network.add_host("first"), network.add_host("second")
+
+    def rank(host, index, *overrides):
+        variables = {"COORDINATOR": "first:7071", "NODES": 2, "NODE": index, "TOKEN": "t" * 16}
+        return launch(
+            host,
+            *overrides,
+            env={f"LOCKSTEP_{name}": str(value) for name, value in variables.items()},
+        )
+
+    impatient = rank(second, 1, "cluster.wait_timeout=500ms")
+    assert impatient.wait() == 75
+    assert "the name first does not resolve" in impatient.output
+
+    follower, leader = rank(second, 1), rank(first, 0)
+    leader.await_output("1 of 2 joined")
+    assert status(network.folder / "run")["workers"][0]["host"] == "first"
+    second.knows({"first": first.address})
+    leader.succeed()
+    follower.succeed()
+    assert_trained(network.folder / "run", local_losses, ["first", "second"])
+
+
+@needs_namespaces
+@pytest.mark.parametrize(("backend", "interface"), [("mpi", "eth0"), ("gloo", "auto")])
+def test_mpirun_spans_hosts(network, local_losses, backend, interface):
+    if not os.environ["LOCKSTEP_MPI_HOME"]:
+        pytest.skip("this build has no MPI")
+    first, second = network.add_hosts("node-a", "node-b")
+    ssh = network.folder / "enter"
+    ssh.write_text(f'#!/bin/sh\nshift\nexec {" ".join(second.entry)} sh -c "$*"\n')
+    ssh.chmod(0o755)
+    mpirun = [
+        f"{os.environ['LOCKSTEP_MPI_HOME']}/bin/mpirun",
+        "--allow-run-as-root",
+        "--bind-to",
+        "none",
+    ]
+    mpirun += ["--prtemca", "plm_ssh_agent", ssh, "--prtemca", "prte_if_include", "eth0"]
+    mpirun += ["--mca", "pml", "ob1", "--mca", "btl", "self,sm,tcp", "--host", "node-a:2,node-b:1"]
+    first.run(
+        *mpirun,
+        "trainctl",
+        "launch",
+        "job.yaml",
+        f"cluster.backend={backend}",
+        f"cluster.interface={interface}",
+    )
+    assert_trained(network.folder / "run", local_losses, ["node-a", "node-a", "node-b"])
+    assert status(network.folder / "run")["backend"] == backend
+
+
+@needs_namespaces
+def test_the_systemd_units_command_serves_a_job(network, local_losses):
+    unit = (ROOT / "deploy/systemd/traind.service").read_text()
+    variables = dict(
+        pair.split("=") for pair in re.search("^Environment=(.*)", unit, re.M)[1].split()
+    )
+    command = re.search("^ExecStart=/usr/local/bin/(.*)", unit, re.M)[1]
+    command = command.replace("${TRAIND_LISTEN}", variables["TRAIND_LISTEN"]).replace(
+        "/etc/lockstep/", ""
+    )
+    head, node = network.add_hosts("head", "node-a")
+    head.run("trainctl", "certs", "tls")
+    node.start(*command.split()).await_output("with mutual TLS")
+    launch(head, "cluster.hosts=node-a", "cluster.tls_dir=tls", "cluster.workers=1").succeed()
+    assert_trained(network.folder / "run", local_losses, ["node-a"])
+
+
+@needs_namespaces
+def test_what_an_image_takes_trains_with_the_checkout_and_the_caches_hidden(network, local_losses):
+    target = network.folder / "opt"
+    subprocess.run([ROOT / "deploy/container/install.sh", target], check=True)
+    host = network.add_host("container")
+    for hidden in (ROOT, Path(os.environ["LOCKSTEP_SCHEDULERS"]).parent):
+        host.run("mount", "-t", "tmpfs", "none", hidden)
+    image = {"PATH": f"{target}/bin:{os.defpath}", "LD_LIBRARY_PATH": f"{target}/lib"}
+    launch(host, "cluster.workers=2", env=image).succeed()
+    assert_trained(network.folder / "run", local_losses, ["container"] * 2)

@@ -1,0 +1,184 @@
+"""Jobs under a real slurmctld and two slurmd, each on a host of its own."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from hosts import Network, eventually
+from small_gpt import (
+    ENDLESS,
+    assert_stopped_at_one_step,
+    assert_trained,
+    await_training,
+    status,
+    write_job,
+)
+
+NODES = ["node-a", "node-b"]
+
+CONFIGURATION = """
+ClusterName=test
+SlurmctldHost=head({head})
+SlurmUser=root
+AuthType=auth/none
+CredType=cred/none
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool-%n
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/%n.pid
+MailProg=/bin/true
+{nodes}
+PartitionName=all Nodes=ALL Default=YES State=UP
+"""
+
+
+class Slurm:
+    def __init__(self, network):
+        self.head, *nodes = network.add_hosts("head", *NODES)
+        prefix = Path(os.environ["LOCKSTEP_SCHEDULERS"])
+        file = network.folder / "slurm.conf"
+        lines = "\n".join(f"NodeName={node.name} NodeAddr={node.address} CPUs=2" for node in nodes)
+        file.write_text(
+            CONFIGURATION.format(head=self.head.address, folder=network.folder, nodes=lines)
+        )
+        # Only Slurm's own programs, so that the rest of that environment hides nothing.
+        programs = network.folder / "bin"
+        programs.mkdir()
+        for name in (
+            "sbatch",
+            "scancel",
+            "scontrol",
+            "sinfo",
+            "slurmctld",
+            "slurmd",
+            "squeue",
+            "srun",
+        ):
+            (programs / name).symlink_to(shutil.which(name, path=f"{prefix}/bin:{prefix}/sbin"))
+        self.env = {"SLURM_CONF": str(file), "PATH": f"{programs}:{os.environ['PATH']}"}
+        self.head.start("slurmctld", "-D", env=self.env)
+        for node in nodes:
+            node.start("slurmd", "-D", env=self.env)
+        self.await_idle()
+
+    def await_idle(self):
+        eventually(
+            lambda: self.ask("sinfo", "--noheader", "--Node", "--format=%t").split() == ["idle"] * 2
+        )
+
+    def start(self, *command, cwd=None):
+        return self.head.start(*command, env=self.env, cwd=cwd)
+
+    def ask(self, *command):
+        process = self.start(*command)
+        process.wait()
+        return process.output
+
+    def submit(self, folder, *arguments):
+        """Renders the job, and returns its number."""
+        render = ["trainctl", "render", "job.yaml", "--for", "slurm", "--nodes", "2", *arguments]
+        (folder / "job.sbatch").write_text(self.start(*render, cwd=folder).succeed())
+        return self.start("sbatch", "--parsable", "job.sbatch", cwd=folder).succeed().strip()
+
+    def show(self, job):
+        return self.ask("scontrol", "show", "job", job)
+
+    def await_exit_code(self, job):
+        eventually(
+            lambda: re.search("JobState=(COMPLETED|FAILED|TIMEOUT|CANCELLED)", self.show(job))
+        )
+        return int(re.search(r" ExitCode=(\d+)", self.show(job))[1])
+
+
+@pytest.fixture(scope="module")
+def cluster(namespaces, tmp_path_factory):
+    network = Network(tmp_path_factory.mktemp("slurm"))
+    try:
+        yield Slurm(network)
+    finally:
+        network.close()
+
+
+@pytest.fixture
+def slurm(cluster, tmp_path):
+    write_job(tmp_path)
+    yield cluster
+    cluster.ask("scancel", "--user=root")
+    cluster.await_idle()
+
+
+def test_srun_gives_the_local_losses(slurm, tmp_path, local_losses):
+    command = ["trainctl", "launch", "job.yaml", "cluster.workers=2"]
+    output = slurm.start("srun", "--nodes=2", "--ntasks=3", *command, cwd=tmp_path).succeed()
+    assert output.count("Training ") == 1
+    assert "srun makes 3 workers, which overrides cluster.workers: 2" in output
+    assert_trained(tmp_path / "run", local_losses, ["node-a", "node-a", "node-b"])
+
+
+def test_the_rendered_script_gives_the_local_losses_from_an_awkward_folder(
+    slurm, tmp_path, local_losses
+):
+    folder = tmp_path / 'it\'s a "$(folder)"\nof mine'
+    write_job(folder)
+    comment = 'say "hi" # it\'s \\ text'
+    job = slurm.submit(
+        folder, "output=my $run", f"--sbatch=--comment={comment}", "--sbatch", "--time=30"
+    )
+    assert slurm.await_exit_code(job) == 0, (folder / f"slurm-{job}.out").read_text()
+    assert_trained(folder / "my $run", local_losses, NODES)
+    for setting in (f"Comment={comment}", "Requeue=1", "TimeLimit=00:30:00"):
+        assert setting in slurm.show(job)
+
+
+def test_the_warning_before_the_time_limit_stops_the_job_at_one_step(slurm, tmp_path):
+    """Slurm looks at time limits every 30 s, and warns up to a minute early."""
+    job = slurm.submit(tmp_path, ENDLESS, "cluster.threads=1", "--grace=2m", "--sbatch=--time=30")
+    await_training(tmp_path / "run")
+    slurm.start("scontrol", "update", f"JobId={job}", "TimeLimit=2").succeed()
+    assert slurm.await_exit_code(job) == 138
+    assert_stopped_at_one_step(tmp_path / "run")
+
+
+def test_a_job_is_watched_and_stopped_from_the_login_host(slurm, tmp_path):
+    job = slurm.submit(tmp_path, ENDLESS, "cluster.threads=1")
+    await_training(tmp_path / "run")
+    assert "node-b" in slurm.start("trainctl", "status", "run", cwd=tmp_path).succeed()
+    slurm.start("trainctl", "stop", "run", cwd=tmp_path).succeed()
+    assert slurm.await_exit_code(job) == 0
+    assert_stopped_at_one_step(tmp_path / "run")
+
+
+def test_a_killed_task_is_one_message_that_names_its_host_and_rank(slurm, tmp_path):
+    job = slurm.start(
+        "srun",
+        "--nodes=2",
+        "trainctl",
+        "launch",
+        "job.yaml",
+        ENDLESS,
+        "cluster.threads=1",
+        cwd=tmp_path,
+    )
+    await_training(tmp_path / "run")
+    os.kill(status(tmp_path / "run")["workers"][1]["pid"], 9)
+    assert job.wait() != 0
+    assert re.findall(r"trainctl: (worker \d \([^,]*)", job.output) == ["worker 1 (node-b"]
+    assert job.output.count("trainctl: ") == 1
+
+
+def test_a_killed_task_of_the_rendered_script_is_named_too(slurm, tmp_path):
+    job = slurm.submit(tmp_path, ENDLESS, "cluster.threads=1")
+    await_training(tmp_path / "run")
+    os.kill(status(tmp_path / "run")["workers"][1]["pid"], 9)
+    slurm.await_exit_code(job)
+    assert "worker 1 (node-b" in status(tmp_path / "run")["error"]

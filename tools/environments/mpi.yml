@@ -1,0 +1,4 @@
+# What the MPI plug-in is built against, and the mpirun of ./dev exec.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - openmpi=5
