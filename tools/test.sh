@@ -34,13 +34,18 @@ run_interop_tests() {
   local status=0
   make_report_file
   cd "$ROOT" || exit
-  LOCKSTEP_SCHEDULERS=$(environment cluster "$ROOT/tools/environments/cluster.yml") || exit
+  LOCKSTEP_KUBERNETES=$(environment cluster "$ROOT/tools/environments/cluster.yml") || exit
   LOCKSTEP_MPI_HOME=$(mpi_prefix) || exit
-  export LOCKSTEP_SCHEDULERS LOCKSTEP_MPI_HOME
+  export LOCKSTEP_KUBERNETES LOCKSTEP_MPI_HOME
   # Hosts with networks of their own are made with ip, which takes root.
   if ((EUID == 0)) && ! command -v ip >/dev/null &&
     debian_packages "$CACHE/iproute2" iproute2 libbpf1 libelf1 libmnl0 libcap2 libbsd0 libmd0; then
     export LOCKSTEP_IPROUTE2=$CACHE/iproute2
+  fi
+  # conda-forge's Slurm cannot load its own plug-ins.
+  if ((EUID == 0)) && debian_packages "$CACHE/slurm" slurmctld slurmd slurm-client \
+    slurm-wlm-basic-plugins libhwloc15 libnuma1; then
+    export LOCKSTEP_SLURM=$CACHE/slurm
   fi
   build_commands_if_stale && peer_python -m pytest "--junit-xml=$REPORT" "$@" || status=$?
   summarize "$status" -v "junit=$REPORT"

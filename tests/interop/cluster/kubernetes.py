@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hosts import eventually
 
-PROGRAMS = Path(os.environ.get("LOCKSTEP_SCHEDULERS", "")) / "bin"
+PROGRAMS = Path(os.environ.get("LOCKSTEP_KUBERNETES", "")) / "bin"
 TOKEN = "the-test-administrator"
 
 
@@ -32,7 +32,7 @@ class ControlPlane:
         self.config.write_text(json.dumps(config))
         self.config.chmod(0o600)
         self.host.start(PROGRAMS / "etcd", "--data-dir=etcd")
-        self.host.start(
+        server = self.host.start(
             PROGRAMS / "kube-apiserver",
             "--etcd-servers=http://127.0.0.1:2379",
             f"--advertise-address={self.host.address}",
@@ -40,9 +40,10 @@ class ControlPlane:
             "--token-auth-file=tokens.csv",
             "--service-cluster-ip-range=10.78.0.0/24",
             "--service-account-issuer=test",
-            "--service-account-key-file=keys/tls.key",
+            "--service-account-key-file=keys/tls.crt",
             "--service-account-signing-key-file=keys/tls.key",
         )
+        server.await_output("Serving securely")
         eventually(lambda: self.start("kubectl", "get", "--raw=/readyz").wait() == 0)
         self.host.start(
             PROGRAMS / "kube-controller-manager",

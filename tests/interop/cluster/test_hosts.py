@@ -173,7 +173,7 @@ def test_what_an_image_takes_trains_with_the_checkout_and_the_caches_hidden(netw
     target = network.folder / "opt"
     subprocess.run([ROOT / "deploy/container/install.sh", target], check=True)
     host = network.add_host("container")
-    for hidden in (ROOT, Path(os.environ["LOCKSTEP_SCHEDULERS"]).parent):
+    for hidden in (ROOT, Path(os.environ["LOCKSTEP_KUBERNETES"]).parent):
         host.run("mount", "-t", "tmpfs", "none", hidden)
     image = {"PATH": f"{target}/bin:{os.defpath}", "LD_LIBRARY_PATH": f"{target}/lib"}
     launch(host, "cluster.workers=2", env=image).succeed()

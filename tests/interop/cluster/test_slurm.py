@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -36,6 +35,7 @@ StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/%n.pid
+PluginDir={plugins}
 MailProg=/bin/true
 {nodes}
 PartitionName=all Nodes=ALL Default=YES State=UP
@@ -45,30 +45,23 @@ PartitionName=all Nodes=ALL Default=YES State=UP
 class Slurm:
     def __init__(self, network):
         self.head, *nodes = network.add_hosts("head", *NODES)
-        prefix = Path(os.environ["LOCKSTEP_SCHEDULERS"])
+        prefix = Path(os.environ["LOCKSTEP_SLURM"]) / "usr"
+        plugins = next(prefix.glob("lib/*/slurm-wlm"))
         file = network.folder / "slurm.conf"
         lines = "\n".join(f"NodeName={node.name} NodeAddr={node.address} CPUs=2" for node in nodes)
         file.write_text(
-            CONFIGURATION.format(head=self.head.address, folder=network.folder, nodes=lines)
+            CONFIGURATION.format(
+                head=self.head.address, folder=network.folder, nodes=lines, plugins=plugins
+            )
         )
-        # Only Slurm's own programs, so that the rest of that environment hides nothing.
-        programs = network.folder / "bin"
-        programs.mkdir()
-        for name in (
-            "sbatch",
-            "scancel",
-            "scontrol",
-            "sinfo",
-            "slurmctld",
-            "slurmd",
-            "squeue",
-            "srun",
-        ):
-            (programs / name).symlink_to(shutil.which(name, path=f"{prefix}/bin:{prefix}/sbin"))
-        self.env = {"SLURM_CONF": str(file), "PATH": f"{programs}:{os.environ['PATH']}"}
-        self.head.start("slurmctld", "-D", env=self.env)
+        self.env = {
+            "SLURM_CONF": str(file),
+            "PATH": f"{prefix}/bin:{prefix}/sbin:{os.environ['PATH']}",
+            "LD_LIBRARY_PATH": f"{plugins}:{plugins.parent}",
+        }
+        self.head.start("slurmctld-wlm", "-D", env=self.env).await_output("Running as primary")
         for node in nodes:
-            node.start("slurmd", "-D", env=self.env)
+            node.start("slurmd-wlm", "-D", "-d", prefix / "sbin/slurmstepd-wlm", env=self.env)
         self.await_idle()
 
     def await_idle(self):
@@ -102,6 +95,8 @@ class Slurm:
 
 @pytest.fixture(scope="module")
 def cluster(namespaces, tmp_path_factory):
+    if "LOCKSTEP_SLURM" not in os.environ:
+        pytest.skip("Debian's Slurm cannot be had from apt")
     network = Network(tmp_path_factory.mktemp("slurm"))
     try:
         yield Slurm(network)
