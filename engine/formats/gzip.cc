@@ -28,6 +28,19 @@ size_t GuessInflatedSize(std::string_view gzip) {
                           kMaxInflatedBytes);
 }
 
+}  // namespace
+
+std::string Deflate(std::string_view bytes) {
+  constexpr int kLevel = 3;
+  const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> deflater(
+      libdeflate_alloc_compressor(kLevel), libdeflate_free_compressor);
+  if (!deflater) throw Failure("out of memory");
+  std::string gzip(libdeflate_gzip_compress_bound(deflater.get(), bytes.size()), '\0');
+  gzip.resize(libdeflate_gzip_compress(deflater.get(), bytes.data(), bytes.size(), gzip.data(),
+                                       gzip.size()));
+  return gzip;
+}
+
 // libdeflate is much faster than zlib, but needs room for a whole member at once.
 SharedBytes Inflate(std::string_view gzip, const std::string& path) {
   const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> inflater(
@@ -61,8 +74,6 @@ SharedBytes Inflate(std::string_view gzip, const std::string& path) {
   const std::span bytes(static_cast<const std::byte*>(memory.get()), size);
   return {bytes, std::move(memory)};
 }
-
-}  // namespace
 
 SharedBytes MapOrInflateFile(const std::string& path) {
   SharedBytes file = MapFile(path);

@@ -15,7 +15,7 @@ def _collect_sources(_target, ctx):
 _sources = aspect(_collect_sources, attr_aspects = _EDGES)
 
 def _build_name(ctx):
-    files = depset(transitive = [target[_SourcesInfo].files for target in ctx.attr.of]).to_list()
+    files = depset(ctx.files.plugins, transitive = [target[_SourcesInfo].files for target in ctx.attr.of]).to_list()
     source = ctx.actions.declare_file(ctx.label.name + ".cc")
     ctx.actions.run_shell(
         inputs = files,
@@ -27,4 +27,7 @@ printf 'namespace lockstep {\\nconst char* BuildName() { return "%08x%06x"; }\\n
     )
     return [DefaultInfo(files = depset([source]))]
 
-build_name = rule(_build_name, attrs = {"of": attr.label_list(aspects = [_sources])})
+build_name = rule(_build_name, attrs = {
+    "of": attr.label_list(aspects = [_sources]),
+    "plugins": attr.label_list(allow_files = True),
+})

@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "kernels/base/os/process.h"
 #include "kernels/base/os/signals.h"
 #include "kernels/base/os/terminal.h"
 
@@ -66,6 +67,10 @@ void PrepareProcess(const char* name) {
   google::InitGoogleLogging(name);
   google::InstallFailureSignalHandler();
   std::signal(SIGTERM, SIG_DFL);  // glog takes it for a crash.
+  if (ProcessId() != 1) return;
+  // The first process of a container never gets a signal that it does not handle.
+  for (const int signal : {SIGINT, SIGTERM})
+    std::signal(signal, [](int number) { std::_Exit(128 + number); });
 }
 
 }  // namespace

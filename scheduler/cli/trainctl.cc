@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_split.h"
 #include "kernels/base/os/process.h"
+#include "kernels/base/os/terminal.h"
 #include "scheduler/cli/build.h"
 #include "scheduler/cli/command.h"
 #include "scheduler/doctor/findings_text.h"
@@ -94,7 +95,7 @@ RunPaths RunOf(const CommandLine& line) { return {Folder(line, "one run director
 int LaunchCommand(const CommandLine& line) {
   const LaunchRequest request = {JobFile(line), Overrides(line), FLAGS_fresh, BuildName(),
                                  FLAGS_detach ? WaitingParent() : std::nullopt};
-  const std::optional<Rank> rank = DetectRank();
+  const std::optional<Rank> rank = DetectRank(HasControllingTerminal());
   if (FLAGS_detach && rank)
     throw BadInput("--detach cannot be used under ", rank->launcher,
                    ", which ends a job with its processes");

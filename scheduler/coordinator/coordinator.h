@@ -28,6 +28,7 @@ struct CoordinatorOptions {
   Duration failure_timeout = std::chrono::seconds(10);
   Duration join_timeout = std::chrono::minutes(1);
   std::string join_advice;  // What to check if workers never join.
+  Duration grace{};  // From SIGTERM to SIGKILL. Most of it may go on reaching an agreed step.
 };
 
 // Leads workers through a job. It is a state machine: events come in through its methods, from one

@@ -214,6 +214,45 @@ TEST_F(Training, AStopWaitsForTheStepThatTheWorkersAgreeOnHoweverSlow) {
   EXPECT_EQ(coordinator_.status().exit_code, 0);
 }
 
+TEST(Coordinator, ASchedulersGraceIsSpentOnTheAgreedStep) {
+  CoordinatorOptions options = Job(2);
+  options.grace = 2min;
+  SimulatedCluster cluster(options);
+  cluster.JoinAll();
+  cluster.coordinator().Stop(15, "signal 15");
+  cluster.RunFor(89s);
+  EXPECT_EQ(cluster.coordinator().stage(), Stage::kTraining);
+  cluster.RunFor(5s);
+  EXPECT_EQ(cluster.coordinator().stage(), Stage::kOver);
+}
+
+TEST(Coordinator, AStopWhileMpiRanksPrepareStillEndsInOrder) {
+  CoordinatorOptions options = Job(2);
+  options.equipment.transport = "mpi";
+  SimulatedCluster cluster(options);
+  cluster.worker(0) = {.alive = false, .generation = 1};
+  cluster.JoinAll();
+  ASSERT_EQ(cluster.coordinator().stage(), Stage::kPreparing);
+  cluster.coordinator().Stop(0, "trainctl stop");
+  cluster.Settle();
+  EXPECT_TRUE(cluster.worker(1).votes_to_stop);
+  for (int rank = 0; rank < 2; ++rank)
+    cluster.Report(rank, [](proto::Report& report) { report.mutable_ready(); });
+  cluster.worker(0).alive = true;
+  cluster.FinishTraining(1);
+  cluster.Settle();
+  EXPECT_TRUE(cluster.coordinator().outcome().orderly);
+}
+
+TEST(Coordinator, AStopWhileWorkersJoinSaysWhoWasMissing) {
+  SimulatedCluster cluster(Job(2));
+  cluster.Join(0, 0);
+  cluster.coordinator().Stop(15, "signal 15");
+  cluster.Settle();
+  EXPECT_EQ(cluster.coordinator().outcome().message,
+            "stopped by signal 15 with 1 of 2 joined (missing: 1), before the first step");
+}
+
 TEST_F(Training, AStopThatComesWithTheLastStepLetsTheJobFinish) {
   cluster_.Report(1, [](proto::Report& report) { report.set_signal(SIGUSR1); });
   cluster_.FinishTraining();

@@ -1,4 +1,5 @@
 // How the coordinator finds the first cause of a failure, and ends a job.
+#include <algorithm>
 #include <csignal>
 #include <utility>
 
@@ -96,7 +97,7 @@ void Coordinator::Fail(const Error& error) {
 
 void Coordinator::Stop(int signal, const std::string& cause) {
   if (signal != 0 && signal != SIGUSR1 && !stop_deadline_)
-    stop_deadline_ = clock_.Now() + kWaitForLastStep;
+    stop_deadline_ = clock_.Now() + std::max(kWaitForLastStep, options_.grace * 3 / 4);
   if (stop_) return;
   stop_ = {.state = JobState::kStopped, .signal = signal, .message = "stopped by " + cause};
   // Until they have joined, workers may have died of the same signal. Later ones pass it on.
@@ -105,8 +106,12 @@ void Coordinator::Stop(int signal, const std::string& cause) {
     stage_ = std::min(stage_, Stage::kEnding);
     return End(*stop_);
   }
-  if (stage_ < Stage::kTraining) return StopNow();
-  if (stage_ != Stage::kTraining) return;
+  if (stage_ == Stage::kJoining) absl::StrAppend(&stop_->message, " with ", WhoHasJoined(), ",");
+  // Ranks that have joined MPI can leave it in order only after a step.
+  const bool awaits_step =
+      stage_ == Stage::kPreparing && !stop_deadline_ && status_.backend == "mpi";
+  if (stage_ < Stage::kTraining && !awaits_step) return StopNow();
+  if (stage_ > Stage::kTraining) return;
   const auto command = NewCommand();
   command->mutable_stop();
   Broadcast(command);

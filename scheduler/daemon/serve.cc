@@ -17,10 +17,16 @@ constexpr std::chrono::seconds kWaitForJobsToStop(20);
 
 Endpoint WhereToListen(const ListenOptions& options) {
   Endpoint where = ParseEndpoint(options.address, kDaemonPort);
+  const bool means_others = !IsAddress(where.host) && where.host != "localhost";
   try {
     where.host = Resolve(where.host).front();
   } catch (const Error& error) {
     throw BadInput("cannot listen on ", options.address, ": ", error.what());
+  }
+  if (means_others && IsLoopback(where.host)) {
+    throw BadInput(options.address, " leads to ", where.host,
+                   ", which no other host can reach. Use :", where.port,
+                   " for every address, or localhost");
   }
   if (options.insecure && !options.tls_dir.empty())
     throw BadInput("give --tls-dir or --insecure, not both");

@@ -28,8 +28,9 @@ class Follower {
       return Work();
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kAborted) return 128 + EventWaiter::StopSignal();
-      // All ranks lose a coordinator together, and those of one host share its other faults.
-      const bool is_shared = error.kind() == ErrorKind::kFailed && rank_.index > 1;
+      // All ranks lose a coordinator together, and the last is the least likely to have died with
+      // it. Those of one host share its other faults.
+      const bool is_shared = error.kind() == ErrorKind::kFailed && rank_.index + 1 < rank_.count;
       if (!is_shared) Say(error.what(), error.kind() == ErrorKind::kFailed);
       return ExitCodeOf(error.kind());
     }

@@ -100,7 +100,8 @@ class Launching {
             .equipment = staffing_.equipment,
             .failure_timeout = DurationOf(cluster.failure_timeout()),
             .join_timeout = DurationOf(cluster.wait_timeout()),
-            .join_advice = staffing_.join_advice};
+            .join_advice = staffing_.join_advice,
+            .grace = DurationOf(staffing_.grace_seconds)};
   }
 
   void Detach(Reporter& reporter) const {

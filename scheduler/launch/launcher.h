@@ -23,6 +23,7 @@ struct Staffing {
   std::vector<std::string> notes;
   std::optional<std::string> warning;
   std::string join_advice;  // As CoordinatorOptions has it.
+  int grace_seconds = 0;    // From SIGTERM to SIGKILL, where that is known.
 };
 
 // Where the coordinator listens, and for whom.

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "kernels/base/error.h"
+#include "kernels/base/os/process.h"
 #include "scheduler/host/environment.h"
 
 namespace lockstep {
@@ -65,11 +66,14 @@ std::optional<Rank> ByMpirun() {
               .launch_id = IdOf({"SLURM_JOB_ID", "PMIX_NAMESPACE"})};
 }
 
-// A batch script has SLURM_PROCID too, but is no step. Nor is a shell that `srun --pty` gives.
-std::optional<Rank> BySrun() {
+// A batch script has SLURM_PROCID too, but is no step. Nor is a command in the shell that
+// `srun --pty` gives. An srun from that shell passes its variables on, but not its terminal.
+std::optional<Rank> BySrun(bool has_terminal) {
   constexpr const char* kSign = "SLURM_STEP_NUM_TASKS";
   const std::optional<int> count = NumberInEnvironment(kSign);
-  if (!count || TextInEnvironment("SLURM_PTY_PORT")) return std::nullopt;
+  const bool is_in_shell = has_terminal && TextInEnvironment("SLURM_PTY_PORT") &&
+                           NumberInEnvironment("SLURM_TASK_PID") != ProcessId();
+  if (!count || is_in_shell) return std::nullopt;
   return Rank{.launcher = "srun",
               .index = RequiredNumber("SLURM_PROCID", kSign),
               .count = *count,
@@ -82,10 +86,10 @@ std::optional<Rank> BySrun() {
 }  // namespace
 
 // The innermost launcher counts: mpirun may itself run under Slurm, or in a pod.
-std::optional<Rank> DetectRank() {
+std::optional<Rank> DetectRank(bool has_terminal) {
   std::optional<Rank> rank = ByMpirun();
   if (!rank) rank = ByOwnVariables();
-  if (!rank) rank = BySrun();
+  if (!rank) rank = BySrun(has_terminal);
   if (!rank) return rank;
   const int64_t workers = int64_t{rank->count} * rank->workers_each;
   if (workers < 1 || workers > kMostRankedWorkers)

@@ -25,6 +25,6 @@ struct Rank {
 };
 
 // Reads the environment. Nothing if no launcher started this process. Throws kBadInput.
-std::optional<Rank> DetectRank();
+std::optional<Rank> DetectRank(bool has_terminal);
 
 }  // namespace lockstep

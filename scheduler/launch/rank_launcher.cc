@@ -32,9 +32,13 @@ class RankLauncher final : public Launcher {
   }
 
   Staffing Staff() override {
+    // Not before now, so that the other ranks can be told if this host lacks it.
+    if (job_.cluster().has_interface() && !rank_.coordinator)
+      listen_ = {AddressOfInterface(job_.cluster().interface())};
     Staffing staffing = {
         .workers = rank_.workers(),
         .description = absl::StrCat(Counted(rank_.workers(), "worker"), " from ", rank_.launcher)};
+    staffing.grace_seconds = NumberInEnvironment("LOCKSTEP_GRACE").value_or(0);
     NoteWhatIsOverridden(staffing);
     ChooseEquipment(staffing);
     staffing.join_advice = rank_.coordinator
@@ -102,7 +106,6 @@ class RankLauncher final : public Launcher {
           rank_.coordinator->host == "localhost" ? kLoopback : rank_.coordinator->host;
       return {IsLoopback(host) ? host : kEveryAddress, rank_.coordinator->port};
     }
-    if (job_.cluster().has_interface()) return {AddressOfInterface(job_.cluster().interface())};
     return {rank_.all_on_one_host ? kLoopback : kEveryAddress};
   }
 
@@ -166,7 +169,7 @@ class RankLauncher final : public Launcher {
   const Rank rank_;
   const std::string build_;
   const Credentials credentials_;
-  const Endpoint listen_;
+  Endpoint listen_;
   std::optional<PublishedContact> contact_;
   RankWorkers workers_;
 };

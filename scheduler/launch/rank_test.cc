@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_split.h"
 #include "kernels/base/file/test_folder.h"
+#include "kernels/base/os/process.h"
 
 namespace lockstep {
 namespace {
@@ -25,7 +26,7 @@ std::optional<Rank> RankUnder(const std::string& variables) {
   std::list<Setting> settings;
   for (const std::string_view one : absl::StrSplit(variables, ' '))
     settings.emplace_back(absl::StrSplit(one, '='));
-  return DetectRank();
+  return DetectRank(variables.ends_with("TERMINAL=1"));
 }
 
 std::string Describe(const std::string& variables) {
@@ -54,8 +55,15 @@ TEST(Rank, ComesFromTheInnermostLauncher) {
 
 TEST(Rank, ABatchScriptAShellAndASweepsPodLaunchLocally) {
   EXPECT_EQ(Describe("SLURM_JOB_ID=9 SLURM_PROCID=0 SLURM_NTASKS=4"), "none");
-  EXPECT_EQ(Describe(std::string(kStep) + "SLURM_PTY_PORT=4000"), "none");
+  EXPECT_EQ(Describe(std::string(kStep) + "SLURM_PTY_PORT=4000 TERMINAL=1"), "none");
   EXPECT_EQ(Describe("JOB_COMPLETION_INDEX=3"), "none");
+}
+
+TEST(Rank, TasksOfAnInteractiveSessionAreStillRanks) {
+  const std::string step = std::string(kStep) + "SLURM_PTY_PORT=4000";
+  EXPECT_EQ(Describe(step), "srun 3/4 local 1 of-9-1");
+  EXPECT_EQ(Describe(absl::StrCat(step, " SLURM_TASK_PID=", ProcessId(), " TERMINAL=1")),
+            "srun 3/4 local 1 of-9-1");
 }
 
 TEST(Rank, VariablesThatDoNotAddUpAreNamed) {

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "absl/strings/str_join.h"
+#include "engine/formats/gzip.h"
 #include "proto/control.pb.h"
 #include "proto/plan.pb.h"
 #include "scheduler/job/engine_configs.h"
@@ -101,7 +102,7 @@ PlannedJob PlanJob(const LoadedJob& loaded, int workers) {
   });
   work.set_job(job.SerializeAsString());
   work.set_plan(AtKey(loaded, "train.batch", [&] {
-    return model.Compile(recipe, WorkloadOf(timetable, work, workers)).SerializeAsString();
+    return Deflate(model.Compile(recipe, WorkloadOf(timetable, work, workers)).SerializeAsString());
   }));
 
   PlannedJob planned = {

@@ -4,6 +4,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "kernels/base/file/disk_cache.h"
 #include "kernels/base/os/process.h"
 #include "scheduler/job/engine_configs.h"
 #include "scheduler/job/scalars.h"
@@ -20,16 +21,18 @@ constexpr std::string_view kJobFolder = "/etc/lockstep";
 constexpr std::string_view kManifests = R"(apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: <name>
+  name: <version>
   labels: <labels>
+immutable: true
 data:
   job.yaml: <job>
 ---
 apiVersion: v1
 kind: Secret
 metadata:
-  name: <name>
+  name: <version>
   labels: <labels>
+immutable: true
 stringData:
   token: <token>
 ---
@@ -99,9 +102,10 @@ spec:
             - {name: LOCKSTEP_COORDINATOR, value: <coordinator>}
             - {name: LOCKSTEP_NODES, value: "<nodes>"}
             - {name: LOCKSTEP_WORKERS_PER_NODE, value: "<workers per node>"}
+            - {name: LOCKSTEP_GRACE, value: "<grace>"}
             - name: LOCKSTEP_TOKEN
               valueFrom:
-                secretKeyRef: {name: <name>, key: token}
+                secretKeyRef: {name: <version>, key: token}
           envFrom: [<env from>]
           resources: <resources>
           securityContext:
@@ -113,7 +117,7 @@ spec:
             - {name: data, mountPath: <path>}
       volumes:
         - name: job
-          configMap: {name: <name>}
+          configMap: {name: <version>}
         - name: shm
           emptyDir: {medium: Memory}
         - name: data
@@ -215,13 +219,18 @@ Rendering RenderForKubernetes(const RenderRequest& request) {
     absl::StrAppend(&env_from, env_from.empty() ? "" : ", ",
                     "{secretRef: {name: ", ObjectName(secret, "--env-from"), "}}");
   const std::string name = YamlText(asked.name);
+  const std::string job = JobToYaml(loaded.job);
+  // Another job of this name then makes another Job, which Kubernetes refuses while the first
+  // exists.
+  const std::string version = absl::StrCat(asked.name, "-", DiskCache::Digest(job).substr(0, 8));
   return {absl::StrReplaceAll(
               kManifests,
               {{"<name>", name},
+               {"<version>", YamlText(version)},
                {"<labels>",
                 absl::StrCat("{app.kubernetes.io/name: lockstep-job, app.kubernetes.io/instance: ",
                              name, "}")},
-               {"<job>", YamlFile(JobToYaml(loaded.job))},
+               {"<job>", YamlFile(job)},
                {"<job folder>", kJobFolder},
                {"<token>", YamlText(RandomToken())},
                {"<nodes>", absl::StrCat(asked.nodes)},

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <string>
+#include <string_view>
 
 #include "kernels/base/error.h"
 
 namespace lockstep {
 
 template <typename Message>
-Message ParseFromCoordinator(const std::string& bytes) {
+Message ParseFromCoordinator(std::string_view bytes) {
   Message message;
   if (!message.ParseFromString(bytes)) {
     throw Failure("cannot read the coordinator's ", message.GetTypeName(),

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "comm/transports.h"
+#include "engine/formats/gzip.h"
 #include "engine/formats/safetensors.h"
 #include "kernels/base/os/network.h"
 #include "kernels/devices.h"
@@ -49,7 +50,7 @@ Trainer::Trainer(const proto::Work& work, const proto::Command::Prepare& place, 
                              .address = address},
                             store, device_.get());
   }
-  const auto plan = ParseFromCoordinator<proto::Plan>(work.plan());
+  const auto plan = ParseFromCoordinator<proto::Plan>(Inflate(work.plan(), "the plan").text());
   replica_ = std::make_unique<Replica>(plan, *device_, communicator_.get());
   if (job_.model().has_weights()) LoadWeights(work, plan);
   NoteDeviceMemory();

@@ -22,7 +22,7 @@ Route ReachCoordinator(const WorkerSetup& setup) {
     return AwaitRoute({&setup.coordinator, 1}, DurationOf(setup.seat.dial_seconds()));
   } catch (const Error& error) {
     throw BadInput(HostName(), " cannot reach the coordinator: ", error.what(),
-                   ". Check the firewall, or set cluster.interface");
+                   ". Check the firewall of the coordinator's host");
   }
 }
 

@@ -113,6 +113,7 @@ TEST_F(Ranks, ARefusedOrFinishedJobEndsThemAllWithOneMessageAndWritesNothing) {
   EXPECT_FALSE(Exists("deep"));
   EXPECT_THAT(RunBoth({"cluster.workers=auto", "parallel.data=3"}, Node(0), Node(1)).err,
               HasSubstr("makes 2 workers"));
+  EXPECT_THAT(RunBoth({"cluster.interface=ib9"}, Task(0), Task(1)).err, HasSubstr("ib9"));
 
   Train();
   const auto before = ReadFolder("run");
@@ -176,8 +177,8 @@ TEST_F(Ranks, TheyLeaveACoordinatorThatDiesOrStaysAwayAndOnlyOneSaysSo) {
     RunningCommand third(arguments, Task(2, 3));
     first.AwaitStepAfter(0, run);
     kill(first.pid(), signal);
-    EXPECT_THAT(second.Wait().err, HasSubstr("lost the coordinator"));
-    const CommandResult quiet = third.Wait();
+    EXPECT_THAT(third.Wait().err, HasSubstr("lost the coordinator"));
+    const CommandResult quiet = second.Wait();
     EXPECT_EQ(quiet.code, 1);
     EXPECT_EQ(quiet.err, "");
   }

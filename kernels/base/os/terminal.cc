@@ -46,4 +46,9 @@ void PrintWithoutWaiting(std::string_view text) {
   std::fflush(stdout);
 }
 
+bool HasControllingTerminal() {
+  const int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  return terminal >= 0 && close(terminal) == 0;
+}
+
 }  // namespace lockstep

@@ -19,4 +19,6 @@ std::optional<int> TerminalWidth();
 // Writes a short text to stdout, or drops it if the reader is gone or has stopped reading.
 void PrintWithoutWaiting(std::string_view text);
 
+bool HasControllingTerminal();
+
 }  // namespace lockstep

@@ -145,7 +145,7 @@ class Network:
         self.switch = None
 
     def add_host(self, name):
-        """Like a host that runs Docker, it has a bridge first, with the same address as all others'."""
+        """Like a host that runs Docker, it has a bridge first, with the same address as all."""
         if self.switch is None:
             self.switch = Namespaces(self, "switch", None)
             self.switch.ip("link add wires up type bridge")

@@ -1,5 +1,7 @@
-"""A real etcd, API server and controller manager, and a stand-in for the kubelet, which has no
-container runtime here: it runs each pod's own command, environment and mounts on a host of its own."""
+"""A real etcd, API server and controller manager, and a stand-in for the kubelet.
+
+With no container runtime, it runs each pod's own command, environment and mounts on a host.
+"""
 
 import base64
 import json
@@ -129,7 +131,7 @@ class Kubelet:
         for mount in container["volumeMounts"]:
             host.run("mkdir", "-p", mount["mountPath"])
             host.run("mount", *self.source_of(volumes[mount["name"]], host), mount["mountPath"])
-        # Unlike a container, it keeps the one privilege that lets it read the build wherever that is.
+        # Unlike a container, it keeps the one privilege that lets it read the build anywhere.
         user = pod["spec"]["securityContext"]
         become = [f"--reuid={user['runAsUser']}", f"--regid={user['runAsGroup']}", "--clear-groups"]
         become += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]

@@ -1,4 +1,4 @@
-"""Daemons, mpirun and ranks, on hosts whose names lead to 127.0.1.1 and whose first interface is a bridge."""
+"""Daemons, mpirun and ranks, on hosts whose names lead to 127.0.1.1, with a bridge first."""
 
 import os
 import re
@@ -178,3 +178,21 @@ def test_what_an_image_takes_trains_with_the_checkout_and_the_caches_hidden(netw
     image = {"PATH": f"{target}/bin:{os.defpath}", "LD_LIBRARY_PATH": f"{target}/lib"}
     launch(host, "cluster.workers=2", env=image).succeed()
     assert_trained(network.folder / "run", local_losses, ["container"] * 2)
+
+
+@needs_namespaces
+def test_a_daemon_refuses_a_name_that_leads_only_to_loopback(network):
+    daemon = network.add_host("node-a").start("traind", "--listen", "node-a:7070")
+    assert daemon.wait() == 2
+    assert "leads to 127.0.1.1" in daemon.output
+
+
+@needs_namespaces
+def test_the_first_process_of_a_container_ends_on_sigterm_while_it_checks_the_job(network):
+    os.mkfifo(network.folder / "slow.yaml")
+    command = ["unshare", "--pid", "--fork", "trainctl", "launch", "slow.yaml"]
+    parent = network.add_host("pod").start(*command)
+    with (network.folder / "slow.yaml").open("w"):
+        pid = parent.popen.pid
+        os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), 15)
+        assert parent.wait() == 143

@@ -89,6 +89,12 @@ def test_a_pod_that_is_told_to_end_stops_the_job_at_one_step(namespace, network,
     assert_stopped_at_one_step(claim / "run")
 
 
+def test_another_job_under_the_name_of_one_that_exists_is_refused(namespace, network):
+    apply_job(namespace, network.folder, "--volume=data:/data")
+    with pytest.raises(AssertionError, match="field is immutable"):
+        apply_job(namespace, network.folder, "--volume=data:/data", "optimizer.lr=0.5")
+
+
 def test_pods_ask_for_their_gpus_and_only_they_may_reach_each_other(namespace, network):
     apply_job(
         namespace,
