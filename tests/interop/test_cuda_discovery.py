@@ -77,3 +77,10 @@ def test_an_architecture_that_is_too_old_is_refused(tmp_path):
     result = discover(tmp_path, settings)
     assert result.returncode == 1
     assert "from 80 up" in result.stderr
+
+
+def test_every_target_can_be_analysed_without_cuda_or_mpi():
+    without = ["--repo_env=LOCKSTEP_NVCC=", "--repo_env=LOCKSTEP_MPI_PREFIX="]
+    command = [TOOLS.parent / "dev", "bazel", "build", "--nobuild", *without, "//..."]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
