@@ -44,7 +44,7 @@ TEST_F(Refused, ButHelpIsNot) {
 
 TEST_F(Refused, AnUnknownKey) {
   WriteTestFile("job.yaml", ReadText("job.yaml") + "sed: 3\n");
-  EXPECT_THAT(Refusal(LaunchWith()), AllOf(HasSubstr("job.yaml:11:1: "), HasSubstr("\"seed\"")));
+  EXPECT_THAT(Refusal(LaunchWith()), AllOf(HasSubstr("job.yaml:12:1: "), HasSubstr("\"seed\"")));
 }
 
 TEST_F(Refused, MissingOrTruncatedData) {

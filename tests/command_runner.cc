@@ -41,6 +41,7 @@ RunningCommand::RunningCommand(const std::vector<std::string>& arguments,
                         .environment = options.environment,
                         .output = WriteTestFile(files_ + ".err", ""),
                         .cpus = options.cpus};
+  spawn.environment.emplace("LOCKSTEP_CACHE", std::getenv("TEST_TMPDIR"));
   if (!options.sees_gpus) spawn.environment["CUDA_VISIBLE_DEVICES"] = "";
   spawn.command.insert(spawn.command.end(), options.launcher.begin(), options.launcher.end());
   spawn.command.push_back(program);

@@ -48,6 +48,7 @@ data:
 train: {batch: 10, steps: 20}
 optimizer: {type: sgd, lr: 0.1, momentum: 0.5}
 cluster: {workers: 2}
+parallel: {tensor: 1, pipeline: 1, shard: none}
 )");
 }
 

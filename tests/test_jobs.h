@@ -26,7 +26,7 @@ struct Samples {
 void WriteFloats(const std::string& name, const Shape& shape, const std::vector<float>& values);
 
 // Writes job.yaml, with 101 samples to train on and 10 to evaluate: a two-layer network, 20 steps
-// of SGD in batches of 10, two workers, and `run` as the output.
+// of SGD in batches of 10, two replicas, and `run` as the output.
 void WriteSmallJob();
 
 // Overrides that keep that job training until it is stopped.
@@ -43,6 +43,9 @@ void ExpectAnAgreedStop(const std::string& run = "run");
 
 // Overrides that make that job a small GPT with dropout. It writes their text.
 std::vector<std::string> SmallGpt(std::vector<std::string> extra = {});
+// It takes eight workers.
+inline constexpr const char* kEveryStrategy =
+    "parallel={data: 2, tensor: 2, pipeline: 2, shard: all, recompute: true}";
 // Expects `run` to have the losses of that job on one worker of this machine.
 void ExpectTheLocalGptsLosses(const std::string& run = "run");
 

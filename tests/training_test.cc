@@ -32,7 +32,7 @@ TEST_F(Training, AJobLearnsAndFillsItsRunDirectory) {
   EXPECT_THAT(ReadFolder("run"),
               ElementsAre(Key("job.yaml"), Key("logs/coordinator.log"), Key("logs/worker-0.log"),
                           Key("logs/worker-1.log"), Key("metrics.jsonl"), Key("model.safetensors"),
-                          Key("status.json")));
+                          Key("plan.json"), Key("status.json")));
   EXPECT_THAT(ReadWeights("run"),
               ElementsAre(Key("0.bias"), Key("0.weight"), Key("2.bias"), Key("2.weight")));
 

@@ -43,6 +43,25 @@ void RunOnRanks(int size, const std::function<void(Communicator&)>& body,
       [&](Communicator& communicator, Device*) { body(communicator); }, deadline);
 }
 
+void RunWithStore(int size, const std::function<void(int rank, Store&)>& body) {
+  MemoryStore store;
+  std::once_flag failed;
+  std::exception_ptr earliest;
+  const auto run = [&](int rank) {
+    try {
+      body(rank, store);
+    } catch (...) {
+      std::call_once(failed, [&] { earliest = std::current_exception(); });
+      store.Abort();
+    }
+  };
+  std::vector<std::jthread> threads;
+  threads.reserve(size);
+  for (int rank = 0; rank < size; ++rank) threads.emplace_back(run, rank);
+  threads.clear();
+  if (earliest) std::rethrow_exception(earliest);
+}
+
 void RunOnDevices(std::string_view transport, int size, const DeviceOpener& open,
                   const std::function<void(Communicator&, Device*)>& body,
                   std::chrono::milliseconds deadline) {

@@ -35,6 +35,9 @@ std::string WhyNoTransport();
 void RunOnRanks(int size, const std::function<void(Communicator&)>& body,
                 std::chrono::milliseconds deadline = std::chrono::minutes(2));
 
+// The same for ranks that connect by themselves, through the store.
+void RunWithStore(int size, const std::function<void(int rank, Store&)>& body);
+
 // The same over any transport. Each rank first opens its device, and may have none.
 using DeviceOpener = std::function<std::unique_ptr<Device>(int rank)>;
 void RunOnDevices(std::string_view transport, int size, const DeviceOpener& open,

@@ -44,6 +44,7 @@ class ReverseWalk {
     if (entry.op->gradient == nullptr) throw BadInput(entry.op->name, " has no gradient");
     entry.CheckUnchanged();
     const NameScope scope(entry.scope);
+    const SectionScope section({entry.block, /*backward=*/true});
     if (entry.op->auxiliary_outputs) output_grads.resize(1);
     for (size_t i = 0; i < output_grads.size(); ++i) {
       if (!output_grads[i].defined()) output_grads[i] = Full(entry.outputs[i].type(), 0);

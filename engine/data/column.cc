@@ -65,6 +65,13 @@ std::optional<int64_t> Column::LimitFrom(const ValueLimits& limits) const {
   return role_ == ColumnRole::kInput ? limits.vocabulary : limits.classes;
 }
 
+int64_t Column::held_bytes() const {
+  int64_t bytes = 0;
+  for (const StoredArray& part : parts_)
+    bytes += part.data.is_mapped ? 0 : std::ssize(part.data.bytes);
+  return bytes;
+}
+
 void Column::CheckValues(const ValueLimits& limits, int64_t most_values) const {
   if (field_.type.dtype != DType::kI32) return;
   constexpr int64_t kBlock = 4096;  // Stays in the first cache.

@@ -27,6 +27,7 @@ class Column {
   ColumnRole role() const { return role_; }
   int64_t size() const { return starts_.back(); }
   const std::string& first_path() const { return parts_.front().path; }
+  int64_t held_bytes() const;  // As Dataset's.
 
   void CheckValues(const ValueLimits& limits, int64_t most_values) const;
 

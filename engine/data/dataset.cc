@@ -56,6 +56,12 @@ void Dataset::CheckSameSpec(const Dataset& train) const {
                  FieldNames(train.spec_), ". They must be the same");
 }
 
+int64_t Dataset::held_bytes() const {
+  int64_t bytes = 0;
+  for (const Column& column : columns_) bytes += column.held_bytes();
+  return bytes;
+}
+
 void Dataset::CheckValues(const ValueLimits& limits) const {
   for (const Column& column : columns_) column.CheckValues(limits, kScannedValues);
 }

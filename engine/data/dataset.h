@@ -45,6 +45,9 @@ class Dataset {
 
   int64_t size() const { return size_; }
   const SampleSpec& spec() const { return spec_; }
+  // What it keeps in memory, as it does with a compressed file. Mapped files are not counted, since
+  // the system takes their pages back when it needs them.
+  int64_t held_bytes() const;
 
   // Throws unless these samples have the fields and shapes of the training set's.
   void CheckSameSpec(const Dataset& train) const;

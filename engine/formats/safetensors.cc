@@ -135,6 +135,7 @@ void SafetensorsReader::Read(const std::string& name, DType dtype, int64_t offse
       StoreElement(dtype, to.data(), i, value);
     }
   }
+  data_.Release({from, static_cast<size_t>(count * size)});
 }
 
 void WriteSafetensors(const std::string& path, std::vector<NamedTensorType> tensors,

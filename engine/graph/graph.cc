@@ -4,22 +4,26 @@
 
 namespace lockstep {
 
+ValueId Graph::AddValue(Value value) {
+  values.push_back(std::move(value));
+  return static_cast<ValueId>(values.size()) - 1;
+}
+
 ValueId Graph::AddInput(std::string name, Value value) {
   CheckShape(value.type.shape);
-  const auto id = static_cast<ValueId>(values.size());
-  values.push_back(std::move(value));
+  const ValueId id = AddValue(std::move(value));
   inputs.push_back({std::move(name), id});
   return id;
 }
 
 std::vector<ValueId> Graph::AddNode(const OpDef& op, std::vector<ValueId> operands,
-                                    Attributes attributes, std::string scope) {
+                                    Attributes attributes, std::string scope, Section section) {
   std::vector<ValueId> results;
   for (const TensorType& result : MakeCall(op, attributes, TypesOf(operands)).outputs) {
-    results.push_back(static_cast<ValueId>(values.size()));
-    values.push_back({result});
+    results.push_back(AddValue({result}));
   }
-  nodes.push_back({&op, std::move(attributes), std::move(operands), results, std::move(scope)});
+  nodes.push_back(
+      {&op, std::move(attributes), std::move(operands), results, std::move(scope), section});
   return results;
 }
 
@@ -57,12 +61,13 @@ std::vector<int> UseCounts(const Graph& graph) {
   return counts;
 }
 
-Graph RemoveDeadNodes(Graph graph) {
+Graph RemoveDeadNodes(Graph graph, const std::function<bool(const Node&)>& stays) {
   std::vector<bool> needed(graph.values.size());
   for (const Port& output : graph.outputs) needed[output.value] = true;
   const auto is_live = [&](const Node& node) {
-    return node.op->collective || std::any_of(node.outputs.begin(), node.outputs.end(),
-                                              [&](ValueId output) { return needed[output]; });
+    return (node.op->collective && (!stays || stays(node))) ||
+           std::any_of(node.outputs.begin(), node.outputs.end(),
+                       [&](ValueId output) { return needed[output]; });
   };
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (!is_live(*node)) continue;

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "engine/graph/op_def.h"
 #include "engine/graph/placement.h"
+#include "engine/graph/section.h"
 
 namespace lockstep {
 
@@ -24,6 +26,7 @@ struct Node {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   std::string scope;  // The path of the module that made it.
+  Section section;
 
   bool operator==(const Node&) const = default;
 };
@@ -46,7 +49,9 @@ struct Graph {
   ValueId AddInput(std::string name, Value value);
   // Appends a node, with new replicated outputs of the inferred types, and returns those.
   std::vector<ValueId> AddNode(const OpDef& op, std::vector<ValueId> operands,
-                               Attributes attributes = {}, std::string scope = {});
+                               Attributes attributes = {}, std::string scope = {},
+                               Section section = {});
+  ValueId AddValue(Value value);
 
   const TensorType& type(ValueId value) const { return values[value].type; }
   Types TypesOf(const std::vector<ValueId>& ids) const;
@@ -64,7 +69,7 @@ std::vector<const Node*> Producers(const Graph& graph);
 std::vector<int> UseCounts(const Graph& graph);
 
 // Drops the nodes and inputs that no output needs, and numbers the values in order of definition.
-// Collectives stay, since other ranks take part in them.
-Graph RemoveDeadNodes(Graph graph);
+// Collectives stay, since other ranks take part in them; with `stays`, only those that it accepts.
+Graph RemoveDeadNodes(Graph graph, const std::function<bool(const Node&)>& stays = nullptr);
 
 }  // namespace lockstep

@@ -10,7 +10,7 @@ namespace {
 
 using testing::HasSubstr;
 
-constexpr std::string_view kEveryFeature = R"(x = input f32[8,16] {shard 1 bounds=[0,3,8] outer=2}
+constexpr std::string_view kEveryFeature = R"(x = input f32[8,16] {shard 1 bounds=[0,3,6,8] outer=2}
 0.weight = input f32[16,4] {shard 0}
 %2 = matmul x, 0.weight : f32[8,4] {partial} @"a \"quoted\"\nscope"
 %3, %4 = split %2 axis=1 sizes=[1,3] : f32[8,1], f32[8,3]
@@ -65,8 +65,8 @@ TEST(Verifier, NamesThePassAndTheFault) {
 }
 
 TEST(Placement, ASplitPassesThroughMergesAndSplitsOfDimensions) {
-  const Placement heads = {Placement::Kind::kSharded, 2, 1, {0, 3, 4}};
-  const Placement fused = {Placement::Kind::kSharded, 1, 3, {0, 24, 32}};
+  const Placement heads = {Placement::Kind::kSharded, 2, 1, Bounds::Of({0, 2, 3, 4})};
+  const Placement fused = {Placement::Kind::kSharded, 1, 3, Bounds::Of({0, 16, 24, 32})};
   EXPECT_EQ(heads.Reshaped({5, 3, 4, 8}, {5, 96}), fused);
   EXPECT_EQ(fused.Reshaped({5, 96}, {5, 3, 4, 8}), heads);
   EXPECT_EQ(fused.LocalShape({5, 96}, 1), (Shape{5, 24}));

@@ -25,9 +25,14 @@ struct OpCall {
 };
 
 // A label for each dimension of each operand, as in einsum. Dimensions with one label can be split
-// together, and an output that lacks the label then holds a partial sum.
+// together, and an output that lacks the label then holds a partial sum. They may differ in size,
+// as the parts of a concatenation do, if each is a whole number of the split's periods.
 struct ShardingRule {
-  static constexpr int kWhole = -1;  // This dimension cannot be split.
+  static constexpr int kWhole = -1;     // This dimension cannot be split.
+  static constexpr int kIndexed = 'v';  // See OpDef::indices.
+
+  // A capital letter is a dimension that the kernel needs whole, but the composed form splits well.
+  static bool NeedsComposing(int label) { return label >= 'A' && label <= 'Z'; }
 
   std::vector<std::vector<int>> inputs;
   std::vector<std::vector<int>> outputs;
@@ -77,15 +82,21 @@ struct OpDef {
   bool linear = false;
   // It makes a large output from little or nothing, so a rank makes just its own shard.
   bool generator = false;
-  // Rewrites attributes that describe the whole first output to describe one shard of it.
-  void (*localize)(Attributes&, const Shape& shard, const Shape& origin) = nullptr;
+  // Rewrites attributes that describe the whole outputs to describe these shards of them. The first
+  // starts at `origin`.
+  void (*localize)(Attributes&, const Types& shards, const Shape& origin) = nullptr;
+  // It depends on where its shard starts, so the shard must be one run.
+  bool needs_origin = false;
+  // The input that holds positions along the label kIndexed. The op skips those out of range, so a
+  // rank that has a part of that dimension only shifts them.
+  std::optional<int> indices;
 
   // The ways to run it, in order of preference.
   std::optional<ExprOp> pointwise;  // Lets it be fused; `kernel` runs it alone.
   // Nothing if the input's layout allows no view. A row-major input always allows one.
   std::optional<View> (*view)(const OpCall&, const TensorDesc& input, int output) = nullptr;
   kernel::Any (*kernel)(const OpCall&) = nullptr;
-  // The same result from simpler ops. The partitioner uses it to split a whole dimension.
+  // The same result from simpler ops. The partitioner uses it to split a capital label.
   Tensors (*composed)(const Tensors& inputs, const Attributes&) = nullptr;
   // Every rank must run it, in the same order.
   bool collective = false;

@@ -1,6 +1,8 @@
 #include "engine/graph/placement.h"
 
-#include <algorithm>
+#include <numeric>
+
+#include "kernels/base/error.h"
 
 namespace lockstep {
 namespace {
@@ -14,6 +16,31 @@ int64_t SizeAfter(const Shape& shape, int dim) {
 }
 
 }  // namespace
+
+Bounds::Bounds(int64_t units, int parts, int64_t unit) : parts_(parts), units_(units), unit_(unit) {
+  if (parts < 1 || units < 0 || unit < 1)
+    throw BadInput("cannot cut ", units, " units into ", parts, " parts");
+  if (units == 0) unit_ = 1;
+  if (units == 0 || units % parts != 0) return;
+  unit_ *= units / parts;
+  units_ = parts;
+}
+
+Bounds Bounds::Of(const std::vector<int64_t>& list) {
+  int64_t unit = 0;
+  for (int64_t bound : list) unit = std::gcd(unit, bound);
+  unit = std::max<int64_t>(unit, 1);
+  const Bounds bounds(list.empty() ? 0 : list.back() / unit, static_cast<int>(list.size()) - 1,
+                      unit);
+  if (bounds.List() != list) throw BadInput("the bounds ", ToString(list), " are not even");
+  return bounds;
+}
+
+std::vector<int64_t> Bounds::List() const {
+  std::vector<int64_t> list;
+  for (int part = 0; parts_ > 0 && part <= parts_; ++part) list.push_back((*this)[part]);
+  return list;
+}
 
 Shape Placement::LocalShape(const Shape& global, int rank) const {
   Shape local = global;
@@ -30,23 +57,11 @@ std::optional<Placement> Placement::Reshaped(const Shape& from, const Shape& to)
     const int64_t before = SizeBefore(to, target);
     const int64_t after = SizeAfter(to, target);
     if (rows % before != 0 || to[target] % (rows / before) != 0) continue;
-    if (std::any_of(bounds.begin(), bounds.end(),
-                    [&](int64_t bound) { return bound * unit % after != 0; })) {
-      continue;
-    }
-    Placement result = {kind, target, rows / before, bounds};
-    for (int64_t& bound : result.bounds) bound = bound * unit / after;
-    return result;
+    if (bounds.unit() * unit % after != 0) continue;
+    return Placement{kind, target, rows / before,
+                     Bounds(bounds.units(), bounds.parts(), bounds.unit() * unit / after)};
   }
   return std::nullopt;
-}
-
-std::vector<int64_t> EvenBounds(int64_t size, int parts) {
-  std::vector<int64_t> bounds;
-  for (int64_t part = 0; part <= parts; ++part) {
-    bounds.push_back(part * (size / parts) + std::min(part, size % parts));
-  }
-  return bounds;
 }
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -7,6 +8,33 @@
 #include "kernels/base/shape.h"
 
 namespace lockstep {
+
+// Where the parts of a range meet, when its equal units are dealt out as evenly as they can be, the
+// longer parts first. It takes no more room for a thousand parts than for two.
+class Bounds {
+ public:
+  Bounds() = default;  // Of no parts.
+  explicit Bounds(int64_t units, int parts, int64_t unit = 1);
+  // Throws kBadInput unless the list is such bounds.
+  static Bounds Of(const std::vector<int64_t>& list);
+
+  int parts() const { return parts_; }
+  int64_t units() const { return units_; }
+  int64_t unit() const { return unit_; }
+  int64_t extent() const { return units_ * unit_; }
+  // From 0 to parts().
+  int64_t operator[](int64_t part) const {
+    return unit_ * (part * (units_ / parts_) + std::min(part, units_ % parts_));
+  }
+  std::vector<int64_t> List() const;
+
+  bool operator==(const Bounds&) const = default;
+
+ private:
+  int parts_ = 0;
+  int64_t units_ = 0;
+  int64_t unit_ = 1;  // The largest that there is, so that equal bounds compare equal.
+};
 
 // How the ranks of a mesh axis hold one global value.
 struct Placement {
@@ -17,12 +45,12 @@ struct Placement {
   };
 
   Kind kind = Kind::kReplicated;
-  // Dimension `dim` is the product of two factors, `outer` and bounds.back(). Rank r has all of
+  // Dimension `dim` is the product of two factors, `outer` and bounds.extent(). Rank r has all of
   // the first, and [bounds[r], bounds[r + 1]) of the second. Naming a factor lets a split pass
-  // through a reshape. Empty bounds leave the split to the partitioner.
+  // through a reshape. Bounds of no parts leave the split to the partitioner.
   int dim = 0;
   int64_t outer = 1;
-  std::vector<int64_t> bounds;
+  Bounds bounds;
 
   static Placement Partial() { return {Kind::kPartial}; }
   static Placement Sharded(int dim) { return {Kind::kSharded, dim}; }
@@ -39,8 +67,5 @@ struct Placement {
 
   bool operator==(const Placement&) const = default;
 };
-
-// Cuts `size` into `parts` runs that differ by at most one, the longer ones first.
-std::vector<int64_t> EvenBounds(int64_t size, int parts);
 
 }  // namespace lockstep

@@ -90,7 +90,8 @@ Placement TakePlacement(Tokens& tokens) {
   } else {
     tokens.Expect("shard");
     placement = Placement::Sharded(static_cast<int>(tokens.TakeInteger()));
-    if (tokens.Accept("bounds") && tokens.Accept("=")) placement.bounds = tokens.TakeIntegers();
+    if (tokens.Accept("bounds") && tokens.Accept("="))
+      placement.bounds = Bounds::Of(tokens.TakeIntegers());
     if (tokens.Accept("outer") && tokens.Accept("=")) placement.outer = tokens.TakeInteger();
   }
   tokens.Expect("}");
@@ -158,6 +159,8 @@ class GraphParser {
       for (ValueId output : outputs) graph_.values[output] = TakeValue(tokens);
     }
     if (tokens.Accept("@")) graph_.nodes.back().scope = tokens.TakeString();
+    if (const bool backward = tokens.Accept("backward"); backward || tokens.Accept("forward"))
+      graph_.nodes.back().section = {static_cast<int>(tokens.TakeInteger()), backward};
     return outputs;
   }
 

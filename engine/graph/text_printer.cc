@@ -22,7 +22,8 @@ std::string Print(const Value& value) {
   if (placement.partial()) text += " {partial}";
   if (placement.sharded()) {
     absl::StrAppend(&text, " {shard ", placement.dim);
-    if (!placement.bounds.empty()) absl::StrAppend(&text, " bounds=", Print(placement.bounds));
+    if (placement.bounds.parts() > 0)
+      absl::StrAppend(&text, " bounds=", Print(placement.bounds.List()));
     if (placement.outer != 1) absl::StrAppend(&text, " outer=", placement.outer);
     text += "}";
   }
@@ -56,7 +57,11 @@ std::string ToString(const Graph& graph) {
                       std::visit([](const auto& held) { return Print(held); }, value));
     }
     text += " : " + PrintList(node.outputs, [&](ValueId id) { return Print(graph.values[id]); });
-    absl::StrAppend(&text, node.scope.empty() ? "" : " @" + Print(node.scope), "\n");
+    absl::StrAppend(&text, node.scope.empty() ? "" : " @" + Print(node.scope));
+    if (node.section != Section())
+      absl::StrAppend(&text, node.section.backward ? " backward " : " forward ",
+                      node.section.block);
+    text += "\n";
   }
   for (const auto& [name, id] : graph.outputs) {
     absl::StrAppend(&text, "output ", name, " = ", name_of(id), "\n");

@@ -13,9 +13,8 @@ bool PlacementFits(const Value& value) {
   const Placement& placement = value.placement;
   if (!placement.sharded()) return true;
   if (placement.dim < 0 || placement.dim >= std::ssize(value.type.shape)) return false;
-  const std::vector<int64_t>& bounds = placement.bounds;
-  return bounds.empty() || (bounds.front() == 0 && std::is_sorted(bounds.begin(), bounds.end()) &&
-                            placement.outer * bounds.back() == value.type.shape[placement.dim]);
+  return placement.bounds.parts() == 0 ||
+         placement.outer * placement.bounds.extent() == value.type.shape[placement.dim];
 }
 
 class Verifier {

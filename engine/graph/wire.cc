@@ -26,7 +26,9 @@ void Encode(const Placement& placement, proto::Placement& message) {
   message.set_kind(static_cast<proto::Placement::Kind>(placement.kind));
   message.set_dim(placement.dim);
   message.set_outer(placement.outer);
-  message.mutable_bounds()->Assign(placement.bounds.begin(), placement.bounds.end());
+  message.set_parts(placement.bounds.parts());
+  message.set_units(placement.bounds.units());
+  message.set_unit(placement.bounds.unit());
 }
 
 void Encode(const Node& node, proto::Node& message) {
@@ -39,6 +41,8 @@ void Encode(const Node& node, proto::Node& message) {
   message.mutable_inputs()->Assign(node.inputs.begin(), node.inputs.end());
   message.mutable_outputs()->Assign(node.outputs.begin(), node.outputs.end());
   message.set_scope(node.scope);
+  message.set_block(node.section.block);
+  message.set_backward(node.section.backward);
 }
 
 void Encode(const std::vector<Port>& ports, PortMessages& messages) {
@@ -58,8 +62,9 @@ Attribute Decode(const proto::Attribute& message) {
 
 Placement Decode(const proto::Placement& message) {
   if (!proto::Placement::Kind_IsValid(message.kind())) throw BadInput("unknown kind of placement");
-  return {static_cast<Placement::Kind>(message.kind()), message.dim(), message.outer(),
-          ToVector(message.bounds())};
+  return {
+      static_cast<Placement::Kind>(message.kind()), message.dim(), message.outer(),
+      message.parts() == 0 ? Bounds() : Bounds(message.units(), message.parts(), message.unit())};
 }
 
 Node Decode(const proto::Node& message) {
@@ -67,7 +72,8 @@ Node Decode(const proto::Node& message) {
                {},
                ToVector(message.inputs()),
                ToVector(message.outputs()),
-               message.scope()};
+               message.scope(),
+               {message.block(), message.backward()}};
   for (const proto::Attribute& attribute : message.attributes()) {
     node.attributes.Set(attribute.name(), Decode(attribute));
   }
@@ -89,13 +95,16 @@ proto::TensorType ToProto(const TensorType& type) {
   return message;
 }
 
+proto::Value ToProto(const Value& value) {
+  proto::Value message;
+  *message.mutable_type() = ToProto(value.type);
+  if (!value.placement.replicated()) Encode(value.placement, *message.mutable_placement());
+  return message;
+}
+
 proto::Graph ToProto(const Graph& graph) {
   proto::Graph message;
-  for (const Value& value : graph.values) {
-    proto::Value& encoded = *message.add_values();
-    *encoded.mutable_type() = ToProto(value.type);
-    if (!value.placement.replicated()) Encode(value.placement, *encoded.mutable_placement());
-  }
+  for (const Value& value : graph.values) *message.add_values() = ToProto(value);
   Encode(graph.inputs, *message.mutable_inputs());
   for (const Node& node : graph.nodes) Encode(node, *message.add_nodes());
   Encode(graph.outputs, *message.mutable_outputs());
@@ -108,12 +117,14 @@ TensorType FromProto(const proto::TensorType& message) {
   return {*dtype, ToVector(message.shape())};
 }
 
+Value FromProto(const proto::Value& message) {
+  return {FromProto(message.type()),
+          message.has_placement() ? Decode(message.placement()) : Placement()};
+}
+
 Graph FromProto(const proto::Graph& message) {
   Graph graph = {.inputs = Decode(message.inputs()), .outputs = Decode(message.outputs())};
-  for (const proto::Value& value : message.values()) {
-    graph.values.push_back(
-        {FromProto(value.type()), value.has_placement() ? Decode(value.placement()) : Placement()});
-  }
+  for (const proto::Value& value : message.values()) graph.values.push_back(FromProto(value));
   for (const proto::Node& node : message.nodes()) graph.nodes.push_back(Decode(node));
   return Verified(std::move(graph), "its Protobuf form");
 }

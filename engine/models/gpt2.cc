@@ -114,13 +114,7 @@ std::unique_ptr<Module> BuildModel(const Gpt2Config& config, const TensorType& i
   if (config.heads < 1 || config.width % config.heads != 0) {
     throw BadInput("a width of ", config.width, " does not divide into ", config.heads, " heads");
   }
-  if (IsFloat(input.dtype) || input.shape.size() != 1) {
-    throw BadInput("gpt2 needs a row of tokens for each sample, but samples are ", ToString(input));
-  }
-  if (input.shape[0] > config.context) {
-    throw BadInput("samples of ", input.shape[0], " tokens are longer than the model's context of ",
-                   config.context);
-  }
+  CheckTokenRows("gpt2", config.context, input);
   return std::make_unique<Gpt2>(config);
 }
 

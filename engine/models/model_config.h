@@ -69,6 +69,20 @@ struct Gpt2Config {
   double dropout = 0;
 };
 
-using ModelConfig = std::variant<SequentialConfig, ResNetConfig, Gpt2Config>;
+struct LlamaConfig {
+  int64_t vocab = 0;
+  int64_t context = 0;
+  int64_t layers = 0;
+  int64_t heads = 0;
+  int64_t width = 0;
+  int64_t kv_heads = 0;
+  int64_t hidden = 0;
+  double rope_theta = 10000;
+  bool tie_embeddings = false;
+  double dropout = 0;  // Of the attention weights.
+  double norm_epsilon = 1e-6;
+};
+
+using ModelConfig = std::variant<SequentialConfig, ResNetConfig, Gpt2Config, LlamaConfig>;
 
 }  // namespace lockstep

@@ -20,6 +20,9 @@ Linear::Linear(int64_t in, int64_t out, bool bias)
     : weight_(AddParameter("weight", {out, in}, FanInUniform(in))),
       bias_(bias ? &AddParameter("bias", {out}, FanInUniform(in)) : nullptr) {}
 
+Linear::Linear(int64_t in, int64_t out, Initializer weight)
+    : weight_(AddParameter("weight", {out, in}, std::move(weight))) {}
+
 Tensor Linear::Forward(const Tensor& x) const {
   return Affine(x, Transpose(weight_), OrUndefined(bias_));
 }
@@ -80,6 +83,11 @@ LayerNorm::LayerNorm(int64_t features)
 Tensor LayerNorm::Forward(const Tensor& x) const {
   return lockstep::LayerNorm(x, weight_, bias_, kNormEpsilon);
 }
+
+RmsNorm::RmsNorm(int64_t features, double epsilon)
+    : weight_(AddParameter("weight", {features}, Constant(1))), epsilon_(epsilon) {}
+
+Tensor RmsNorm::Forward(const Tensor& x) const { return lockstep::RmsNorm(x, weight_, epsilon_); }
 
 Embedding::Embedding(int64_t rows, int64_t features, Initializer initializer)
     : weight_(AddParameter("weight", {rows, features}, std::move(initializer))) {}

@@ -12,12 +12,13 @@ namespace lockstep::nn {
 class Linear : public Module {
  public:
   Linear(int64_t in, int64_t out, bool bias = true);
+  Linear(int64_t in, int64_t out, Initializer weight);  // With no bias.
 
  private:
   Tensor Forward(const Tensor& x) const override;
 
   const Tensor& weight_;
-  const Tensor* bias_;
+  const Tensor* bias_ = nullptr;
 };
 
 struct Conv2dOptions {
@@ -63,6 +64,17 @@ class LayerNorm : public Module {
 
   const Tensor& weight_;
   const Tensor& bias_;
+};
+
+class RmsNorm : public Module {
+ public:
+  RmsNorm(int64_t features, double epsilon);
+
+ private:
+  Tensor Forward(const Tensor& x) const override;
+
+  const Tensor& weight_;
+  double epsilon_;
 };
 
 class Embedding : public Module {

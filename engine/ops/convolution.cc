@@ -19,6 +19,16 @@ TensorType ConvResult(const OpCall& call, const TensorType& x, const TensorType&
           SlideWindow(x.shape, weight.shape[0], {weight.shape[2], weight.shape[3]}, window)};
 }
 
+// Channels split only where they form one group. A bias has no input channels, and yet is no
+// partial sum when they are split, so the composed form takes it apart.
+ShardingRule ConvSharding(std::string equation, const OpCall& call, bool has_bias) {
+  for (char& label : equation) {
+    if (label == 'c' && has_bias) label = 'C';
+    if (ConvOf(call).groups > 1 && (label == 'c' || label == 'C' || label == 'o')) label = '_';
+  }
+  return Einsum(equation, call);
+}
+
 // (dy, weight), for an input whose height and width are "size".
 const OpDef& kConvInputGrad = RegisterOp({
     .name = "conv_input_grad",
@@ -34,7 +44,7 @@ const OpDef& kConvInputGrad = RegisterOp({
       return {x};
     },
     .precision = Precision::kReduced,
-    .sharding = [](const OpCall& call) { return Einsum("n___,____->n___", call); },
+    .sharding = [](const OpCall& call) { return ConvSharding("no__,oc__->nc__", call, false); },
     .kernel = [](const OpCall& call) -> kernel::Any { return kernel::ConvInputGrad{ConvOf(call)}; },
 });
 
@@ -56,9 +66,19 @@ const OpDef& kConvWeightGrad = RegisterOp({
           return grads;
         },
     .precision = Precision::kReduced,
-    .sharding = [](const OpCall& call) { return Einsum("n___,n___->____,_", call); },
+    .sharding =
+        [](const OpCall& call) {
+          return ConvSharding("nc__,no__->oc__,o", call, call.outputs.size() == 2);
+        },
     .kernel = [](const OpCall& call) -> kernel::Any {
       return kernel::ConvWeightGrad{ConvOf(call)};
+    },
+    .composed = [](const Tensors& in, const Attributes& attributes) -> Tensors {
+      Attributes without_bias = attributes;
+      without_bias.Set("bias", 0);
+      Tensors grads = Apply(FindOp("conv_weight_grad"), in, without_bias);
+      if (attributes.Int("bias") != 0) grads.push_back(Sum(in[1], {0, 2, 3}));
+      return grads;
     },
 });
 
@@ -93,8 +113,15 @@ const OpDef& kConv = RegisterOp({
     },
     .gradient = ConvGradient,
     .precision = Precision::kReduced,
-    .sharding = [](const OpCall& call) { return Einsum("n___,____,_->n___", call); },
+    .sharding =
+        [](const OpCall& call) {
+          return ConvSharding("nc__,oc__,o->no__", call, call.inputs.size() == 3);
+        },
     .kernel = [](const OpCall& call) -> kernel::Any { return ConvOf(call); },
+    .composed = [](const Tensors& in, const Attributes& attributes) -> Tensors {
+      const Tensor y = Apply(FindOp("conv"), {in[0], in[1]}, attributes)[0];
+      return {in.size() == 2 ? y : y + Reshape(in[2], {in[2].size(0), 1, 1})};
+    },
 });
 
 }  // namespace

@@ -26,8 +26,8 @@ ShardingRule AlignedDims(const OpCall& call, const Axes& whole) {
   return {std::vector(call.inputs.size(), labels), std::vector(call.outputs.size(), labels)};
 }
 
-void LocalizeShape(Attributes& attributes, const Shape& shard, const Shape& /*origin*/) {
-  attributes.Set("shape", shard);
+void LocalizeShape(Attributes& attributes, const Types& shards, const Shape& /*origin*/) {
+  attributes.Set("shape", shards[0].shape);
 }
 
 DType DTypeOf(const OpCall& call) {

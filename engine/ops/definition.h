@@ -27,7 +27,7 @@ int AxisOf(const OpCall& call);
 ShardingRule AlignedDims(const OpCall& call, const Axes& whole = {});
 
 // For an op whose attribute "shape" is its output's.
-void LocalizeShape(Attributes& attributes, const Shape& shard, const Shape& origin);
+void LocalizeShape(Attributes& attributes, const Types& shards, const Shape& origin);
 
 // The attribute "dtype".
 DType DTypeOf(const OpCall& call);

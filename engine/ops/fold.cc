@@ -14,6 +14,7 @@ const OpDef& kFold = RegisterOp({
              "a float state, since it decays");
       return {call.inputs[0]};
     },
+    .sharding = [](const OpCall& call) { return AlignedDims(call); },
     .composed = [](const Tensors& in, const Attributes& attributes) -> Tensors {
       return {attributes.Real("decay") * in[0] + Cast(in[1], in[0].dtype())};
     },

@@ -12,7 +12,12 @@ const OpDef& kScatterAdd = RegisterOp({
              "a matrix and an index for each row");
       return {{rows.dtype, {call.attributes.Int("rows"), rows.shape[1]}}};
     },
-    .sharding = [](const OpCall& call) { return Einsum("nc,n->_c", call); },
+    .sharding = [](const OpCall& call) { return Einsum("nc,n->vc", call); },
+    .generator = true,
+    .localize = [](Attributes& attributes, const Types& shards,
+                   const Shape& /*origin*/) { attributes.Set("rows", shards[0].shape[0]); },
+    .needs_origin = true,
+    .indices = 1,
     .kernel = [](const OpCall&) -> kernel::Any { return kernel::ScatterAdd{}; },
 });
 
@@ -30,7 +35,9 @@ const OpDef& kGather = RegisterOp({
         [](const GradientArgs& g) {
           return Apply(kScatterAdd, {g.output_grad, g.inputs[1]}, {{"rows", g.inputs[0].size(0)}});
         },
-    .sharding = [](const OpCall& call) { return Einsum("_c,n->nc", call); },
+    .sharding = [](const OpCall& call) { return Einsum("vc,n->nc", call); },
+    .needs_origin = true,
+    .indices = 1,
     .kernel = [](const OpCall&) -> kernel::Any { return kernel::Gather{}; },
 });
 

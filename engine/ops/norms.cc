@@ -51,7 +51,7 @@ const OpDef& kLayerNormGrad = RegisterOp({
     .inputs = {5},
     .infer = InferNormGrad<Per::kRow>,
     .precision = Precision::kFollows,
-    .sharding = [](const OpCall& call) { return Einsum("n_,n_,_,n,n->n_,_,_", call); },
+    .sharding = [](const OpCall& call) { return Einsum("nC,nC,C,n,n->nC,C,C", call); },
     .kernel = [](const OpCall& call) -> kernel::Any {
       return kernel::LayerNormGrad{{EpsilonOf(call.attributes)}};
     },
@@ -73,7 +73,7 @@ const OpDef& kLayerNorm = RegisterOp({
     .gradient = [](const GradientArgs& g) { return NormGradient(kLayerNormGrad, g); },
     .auxiliary_outputs = true,
     .precision = Precision::kFollows,
-    .sharding = [](const OpCall& call) { return Einsum("n_,_,_->n_,n,n", call); },
+    .sharding = [](const OpCall& call) { return Einsum("nC,C,C->nC,n,n", call); },
     .kernel = [](const OpCall& call) -> kernel::Any {
       return kernel::LayerNorm{EpsilonOf(call.attributes)};
     },
@@ -102,8 +102,8 @@ const OpDef& kBatchNormGrad = RegisterOp({
     .precision = Precision::kFollows,
     .sharding =
         [](const OpCall& call) {
-          return Einsum(call.inputs[0].shape.size() == 2 ? "_c,_c,c,c,c->_c,c,c"
-                                                         : "_c__,_c__,c,c,c->_c__,c,c",
+          return Einsum(call.inputs[0].shape.size() == 2 ? "Nc,Nc,c,c,c->Nc,c,c"
+                                                         : "NcHW,NcHW,c,c,c->NcHW,c,c",
                         call);
         },
     .kernel = [](const OpCall& call) -> kernel::Any {
@@ -132,7 +132,7 @@ const OpDef& kBatchNorm = RegisterOp({
     .precision = Precision::kFollows,
     .sharding =
         [](const OpCall& call) {
-          return Einsum(call.inputs[0].shape.size() == 2 ? "_c,c,c->_c,c,c" : "_c__,c,c->_c__,c,c",
+          return Einsum(call.inputs[0].shape.size() == 2 ? "Nc,c,c->Nc,c,c" : "NcHW,c,c->NcHW,c,c",
                         call);
         },
     .kernel = [](const OpCall& call) -> kernel::Any {

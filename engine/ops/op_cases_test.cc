@@ -132,6 +132,13 @@ OpExample DrawLayerNorm(Draws& d, DType dtype) {
           [](const Tensors& x) { return LayerNorm(x[0], x[1], x[2], kCaseEpsilon); }};
 }
 
+OpExample DrawRmsNorm(Draws& d, DType dtype) {
+  Shape shape = d.Sizes(d.Int(0, 2));
+  shape.push_back(d.Int(1, 5));
+  return {{d.Values({dtype, shape}), d.Values({dtype, {shape.back()}})},
+          [](const Tensors& x) { return RmsNorm(x[0], x[1], kCaseEpsilon); }};
+}
+
 OpExample DrawBatchNorm(Draws& d, DType dtype) {
   Shape shape = {d.Int(1, 4), d.Size()};
   if (d.Flip()) shape.insert(shape.end(), {d.Int(1, 3), d.Int(1, 3)});
@@ -185,6 +192,8 @@ std::vector<OpCase> OpCases() {
       UnaryCase("exp", Exp),
       UnaryCase("log", Log, 0.2),
       UnaryCase("log1p", Log1p, -0.8),
+      UnaryCase("sin", Sin),
+      UnaryCase("cos", Cos),
       UnaryCase("relu", Relu),
       UnaryCase("tanh", Tanh),
       UnaryCase("sigmoid", Sigmoid),
@@ -213,6 +222,7 @@ std::vector<OpCase> OpCases() {
       PoolCase("max_pool", kernel::PoolMode::kMax),
       PoolCase("avg_pool", kernel::PoolMode::kAverage),
       {"layer_norm", DrawLayerNorm},
+      {"rms_norm", DrawRmsNorm},
       {"batch_norm", DrawBatchNorm},
       {"softmax", DrawSoftmax},
       AttentionCase("attention", 0),

@@ -37,6 +37,9 @@ Tensor Sqrt(const Tensor& x);
 Tensor Exp(const Tensor& x);
 Tensor Log(const Tensor& x);
 Tensor Log1p(const Tensor& x);
+// Within 1e-9, for |x| up to a million.
+Tensor Sin(const Tensor& x);
+Tensor Cos(const Tensor& x);
 
 Tensor Relu(const Tensor& x);
 Tensor Tanh(const Tensor& x);
@@ -84,6 +87,7 @@ Tensor Pool2d(const Tensor& x, const kernel::Pool& pool);
 
 // Over the last axis.
 Tensor LayerNorm(const Tensor& x, const Tensor& weight, const Tensor& bias, double epsilon);
+Tensor RmsNorm(const Tensor& x, const Tensor& weight, double epsilon);
 
 struct Normalized {
   Tensor y;

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "engine/ops/definition.h"
+#include "engine/ops/trigonometry.h"
 #include "engine/tensor/context.h"
 #include "kernels/base/philox.h"
 
@@ -30,22 +31,15 @@ const OpDef& kRandom = RegisterOp({
     .sharding = [](const OpCall& call) { return Einsum("_->...", call); },
     .generator = true,
     .localize =
-        [](Attributes& attributes, const Shape& shard, const Shape& origin) {
+        [](Attributes& attributes, const Types& shards, const Shape& origin) {
           const auto [stream, offset, strides] = RandomOf(attributes);
           attributes.Set("offset",
                          std::inner_product(origin.begin(), origin.end(), strides.begin(), offset));
-          attributes.Set("shape", shard);
+          attributes.Set("shape", shards[0].shape);
         },
+    .needs_origin = true,
     .kernel = [](const OpCall& call) -> kernel::Any { return RandomOf(call.attributes); },
 });
-
-// For |x| <= pi/2, where the Taylor series to x^13 is exact in f32.
-Tensor SineOfSmallAngle(const Tensor& x) {
-  const Tensor square = Square(x);
-  Tensor series = Full(x.type(), 1);
-  for (int power = 13; power > 1; power -= 2) series = 1 - series * square / (power * (power - 1));
-  return x * series;
-}
 
 }  // namespace
 

@@ -34,14 +34,23 @@ const OpDef& kSum = RegisterOp({
     .kernel = ReductionKernel<kernel::Reduction::kSum>,
 });
 
+// With "pieces", which only the partitioner sets, the first axis holds the maximum of each shard.
 const OpDef& kMax = RegisterOp({
     .name = "max",
-    .infer = InferReduction,
+    .infer =
+        [](const OpCall& call) {
+          Types result = InferReduction(call);
+          if (call.attributes.Has("pieces"))
+            result[0].shape[call.attributes.Ints("axes").at(0)] = call.attributes.Int("pieces");
+          return result;
+        },
     .gradient = [](const GradientArgs& g) -> Tensors {
       const Tensor wins = Cast(Equal(g.inputs[0], g.outputs[0]), g.output_grad.dtype());
       return {wins * (g.output_grad / Sum(wins, g.attributes.Ints("axes"), KeepAxes::kYes))};
     },
     .sharding = [](const OpCall& call) { return AlignedDims(call, call.attributes.Ints("axes")); },
+    .localize = [](Attributes& attributes, const Types& /*shards*/,
+                   const Shape& /*origin*/) { attributes.Set("pieces", 1); },
     .kernel = ReductionKernel<kernel::Reduction::kMax>,
 });
 
@@ -53,8 +62,23 @@ const OpDef& kArgMax = RegisterOp({
       shape[AxisOf(call)] = 1;
       return {{DType::kI64, shape}};
     },
-    .sharding = [](const OpCall& call) { return AlignedDims(call, {AxisOf(call)}); },
+    .sharding =
+        [](const OpCall& call) {
+          ShardingRule rule = AlignedDims(call, {AxisOf(call)});
+          rule.inputs[0][AxisOf(call)] = 'A';
+          return rule;
+        },
     .kernel = [](const OpCall& call) -> kernel::Any { return kernel::ArgMax{AxisOf(call)}; },
+    .composed = [](const Tensors& in, const Attributes& attributes) -> Tensors {
+      const Tensor& x = in[0];
+      const int64_t axis = attributes.Int("axis");
+      Shape along(x.rank(), 1);
+      along[axis] = x.size(axis);
+      const Tensor wins = Maximum(Equal(x, Max(x, {axis}, KeepAxes::kYes)), NotEqual(x, x));
+      const Tensor places = Where(wins, Reshape(Iota(DType::kI64, along[axis]), along),
+                                  static_cast<double>(along[axis]));
+      return {-Max(-places, {axis}, KeepAxes::kYes)};
+    },
 });
 
 // Sorted, and counted from the front.

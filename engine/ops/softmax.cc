@@ -17,7 +17,7 @@ const OpDef& kSoftmax = RegisterOp({
       const Tensor& y = g.outputs[0];
       return {y * (g.output_grad - Sum(g.output_grad * y, {1}, KeepAxes::kYes))};
     },
-    .sharding = [](const OpCall& call) { return Einsum("n_->n_", call); },
+    .sharding = [](const OpCall& call) { return Einsum("nC->nC", call); },
     .kernel = [](const OpCall&) -> kernel::Any { return kernel::Softmax{}; },
     .composed = [](const Tensors& in, const Attributes&) -> Tensors {
       return {SoftmaxGiven(in[0], LogSumExp(in[0]))};
@@ -49,7 +49,7 @@ const OpDef& kCrossEntropyGrad = RegisterOp({
       return {call.inputs[1]};
     },
     .precision = Precision::kFollows,
-    .sharding = [](const OpCall& call) { return Einsum("n,n_,n,n->n_", call); },
+    .sharding = [](const OpCall& call) { return Einsum("n,nC,n,n->nC", call); },
     .kernel = [](const OpCall&) -> kernel::Any { return kernel::CrossEntropyGrad{}; },
     .composed = [](const Tensors& in, const Attributes&) -> Tensors {
       const Tensor slope = SoftmaxGiven(in[1], in[3]) - IsTarget(in[1], in[2]);
@@ -69,7 +69,7 @@ const OpDef& kCrossEntropy = RegisterOp({
           return Apply(kCrossEntropyGrad, {g.output_grad, g.inputs[0], g.inputs[1], g.outputs[1]});
         },
     .auxiliary_outputs = true,
-    .sharding = [](const OpCall& call) { return Einsum("n_,n->n,n", call); },
+    .sharding = [](const OpCall& call) { return Einsum("nC,n->n,n", call); },
     .kernel = [](const OpCall&) -> kernel::Any { return kernel::CrossEntropy{}; },
     .composed = [](const Tensors& in, const Attributes&) -> Tensors {
       const Tensor log_sum = LogSumExp(in[0]);

@@ -129,8 +129,15 @@ const OpDef& kSplit = RegisterOp({
     .gradient = [](const GradientArgs& g) -> Tensors {
       return {Concat(g.output_grads, g.attributes.Int("axis"))};
     },
-    .sharding = [](const OpCall& call) { return AlignedDims(call, {AxisOf(call)}); },
+    .sharding = [](const OpCall& call) { return AlignedDims(call); },
     .linear = true,
+    .localize =
+        [](Attributes& attributes, const Types& shards, const Shape& /*origin*/) {
+          std::vector<int64_t> sizes;
+          for (const TensorType& shard : shards)
+            sizes.push_back(shard.shape[attributes.Int("axis")]);
+          attributes.Set("sizes", sizes);
+        },
     .view = [](const OpCall& call, const TensorDesc& input, int output) -> std::optional<View> {
       const std::vector<int64_t>& sizes = call.attributes.Ints("sizes");
       View part = {{input.dtype, call.outputs[output].shape, input.strides}};
@@ -164,7 +171,7 @@ const OpDef& kConcat = RegisterOp({
           for (const Tensor& part : g.inputs) sizes.push_back(part.size(axis));
           return Split(g.output_grad, axis, sizes);
         },
-    .sharding = [](const OpCall& call) { return AlignedDims(call, {AxisOf(call)}); },
+    .sharding = [](const OpCall& call) { return AlignedDims(call); },
     .linear = true,
     .kernel = [](const OpCall& call) -> kernel::Any { return kernel::Copy{AxisOf(call)}; },
 });

@@ -127,7 +127,7 @@ class Fuser {
   // Its outputs are the values that are used outside the region.
   Node FusedNode(const Region& region) const {
     const Node& last = **region.rbegin();
-    Node fused = {.op = &FindOp("fused"), .scope = last.scope};
+    Node fused = {.op = &FindOp("fused"), .scope = last.scope, .section = last.section};
     Expr expr;
     std::map<ValueId, int> instructions;
     std::map<ValueId, int> uses_inside;

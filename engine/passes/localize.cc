@@ -1,5 +1,7 @@
 #include "engine/passes/localize.h"
 
+#include <algorithm>
+
 #include "engine/graph/verifier.h"
 #include "engine/ops/ops.h"
 #include "engine/ops/registry.h"
@@ -30,8 +32,8 @@ Tensor PadShard(const Tensor& shard, const Placement& placement, int rank) {
     type.shape[axis] = size;
     return Full(type, 0);
   };
-  const std::vector<int64_t>& bounds = placement.bounds;
-  return Concat({zeros(bounds[rank]), exposed, zeros(bounds.back() - bounds[rank + 1])}, axis);
+  const Bounds& bounds = placement.bounds;
+  return Concat({zeros(bounds[rank]), exposed, zeros(bounds.extent() - bounds[rank + 1])}, axis);
 }
 
 Tensor Reshard(const Tensor& x, const Placement& from, const Placement& to, int rank) {
@@ -40,31 +42,83 @@ Tensor Reshard(const Tensor& x, const Placement& from, const Placement& to, int 
   return rank == 0 ? x : Full(x.type(), 0);
 }
 
+// A collective cuts at rows, so the split factor goes first.
+Tensor ExchangeRows(const Node& collective, const Tensor& x, const Placement& split, int rank) {
+  Attributes attributes = collective.attributes;
+  attributes.Set("rank", rank);
+  attributes.Set("bounds", split.bounds.List());
+  if (split.dim == 0 && split.outer == 1) return Apply(*collective.op, {x}, attributes)[0];
+  const int factor = split.dim + 1;
+  const Tensor rows = Transpose(ExposeFactor(x, split), 0, factor);
+  return Transpose(Apply(*collective.op, {rows}, attributes)[0], 0, factor);
+}
+
+class Localizer {
+ public:
+  Localizer(const Graph& graph, int rank)
+      : graph_(graph), rank_(rank), local_(WithLocalTypes(graph, rank)), rewriter_(local_) {}
+
+  Graph Run() {
+    return rewriter_.Rewrite({.replace = [this](const Node& node) { return Replace(node); }});
+  }
+
+ private:
+  static Graph WithLocalTypes(Graph graph, int rank) {
+    for (Value& value : graph.values)
+      value = {{value.type.dtype, value.placement.LocalShape(value.type.shape, rank)}};
+    return graph;
+  }
+
+  const Placement& PlacementOf(ValueId value) const { return graph_.values[value].placement; }
+
+  Tensors Replace(const Node& node) const {
+    const Placement& to = PlacementOf(node.outputs[0]);
+    const Shape& shape = local_.type(node.outputs[0]).shape;
+    Tensors inputs = rewriter_.InputsOf(node);
+    if (IsOp(&node, "reshard"))
+      return {Reshape(Reshard(inputs[0], PlacementOf(node.inputs[0]), to, rank_), shape)};
+    if ((IsOp(&node, "all_gather") || IsOp(&node, "reduce_scatter")) &&
+        !node.attributes.Has("rank")) {
+      const Placement& split = to.sharded() ? to : PlacementOf(node.inputs[0]);
+      return {Reshape(ExchangeRows(node, inputs[0], split, rank_), shape)};
+    }
+    if (node.op->indices) {
+      if (const int64_t first = FirstIndexed(node); first > 0)
+        inputs[*node.op->indices] = inputs[*node.op->indices] - static_cast<double>(first);
+    }
+    Attributes attributes = node.attributes;
+    if (to.sharded() && node.op->localize != nullptr) {
+      Shape origin(shape.size());
+      origin[to.dim] = to.bounds[rank_];
+      node.op->localize(attributes, local_.TypesOf(node.outputs), origin);
+    }
+    return Apply(*node.op, inputs, attributes);
+  }
+
+  // Where this rank's part of the dimension that the node's indices refer to starts.
+  int64_t FirstIndexed(const Node& node) const {
+    const ShardingRule rule = node.op->sharding(graph_.CallOf(node));
+    const auto first_in = [&](const std::vector<ValueId>& values, const auto& labels) -> int64_t {
+      for (size_t i = 0; i < values.size(); ++i) {
+        const Placement& placement = PlacementOf(values[i]);
+        if (placement.sharded() && labels[i][placement.dim] == ShardingRule::kIndexed)
+          return placement.bounds[rank_];
+      }
+      return 0;
+    };
+    return std::max(first_in(node.inputs, rule.inputs), first_in(node.outputs, rule.outputs));
+  }
+
+  const Graph& graph_;
+  int rank_;
+  Graph local_;
+  Rewriter rewriter_;
+};
+
 }  // namespace
 
 Graph Localize(const Graph& graph, int rank) {
-  Graph local = graph;
-  for (Value& value : local.values) {
-    value = {{value.type.dtype, value.placement.LocalShape(value.type.shape, rank)}};
-  }
-
-  Rewriter rewriter(local);
-  const auto localize = [&](const Node& node) -> Tensors {
-    const Placement& placement = graph.values[node.outputs[0]].placement;
-    const Shape& shape = local.type(node.outputs[0]).shape;
-    if (IsOp(&node, "reshard")) {
-      const ValueId input = node.inputs[0];
-      return {
-          Reshape(Reshard(rewriter[input], graph.values[input].placement, placement, rank), shape)};
-    }
-    if (!placement.sharded() || node.op->localize == nullptr) return {};
-    Shape origin(shape.size());
-    origin[placement.dim] = placement.bounds[rank];
-    Attributes attributes = node.attributes;
-    node.op->localize(attributes, shape, origin);
-    return Apply(*node.op, rewriter.InputsOf(node), attributes);
-  };
-  return Verified(rewriter.Rewrite({.replace = localize}), "localize");
+  return Verified(Localizer(graph, rank).Run(), "localize");
 }
 
 }  // namespace lockstep

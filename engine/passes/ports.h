@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-// The names of a step's inputs and outputs that are not state. No parameter's name starts with '$'.
+// The names of a step's inputs and outputs that are not state. No parameter's name has a '$'.
 namespace lockstep::port {
 
 // Inputs.
@@ -21,7 +21,26 @@ inline constexpr const char* kTargets = "$targets";
 inline constexpr const char* kCorrect = "$correct";
 inline constexpr std::string_view kGradientPrefix = "$gradient/";
 inline std::string Gradient(const std::string& name) { return std::string(kGradientPrefix) + name; }
-inline std::string Folded(const std::string& name) { return "$folded/" + name; }
+// The gradient from the uses in one pipeline stage, of a parameter that several stages read.
+inline std::string Gradient(const std::string& name, int stage) {
+  return Gradient(name) + "$" + std::to_string(stage);
+}
+inline constexpr std::string_view kFoldedPrefix = "$folded/";
+inline std::string Folded(const std::string& name) { return std::string(kFoldedPrefix) + name; }
+// The state that a gradient or a folded sample belongs to. Empty for any other port.
+inline std::string StateOf(std::string_view sum) {
+  if (!sum.starts_with(kGradientPrefix) && !sum.starts_with(kFoldedPrefix)) return "";
+  sum.remove_prefix(sum.find('/') + 1);
+  return std::string(sum.substr(0, sum.find('$')));
+}
+inline bool IsState(std::string_view name) { return !name.starts_with('$'); }
+
+// A weight that is gathered once for all of a step: this, its element type, '/' and its name.
+inline constexpr std::string_view kWholePrefix = "$whole/";
+// What passes between the graphs of one micro-batch in a pipeline: this, then AREA/FAMILY/NUMBER.
+// Each micro-batch in flight has a slot, with a copy of each area. An area holds one family at a
+// time.
+inline constexpr std::string_view kSlotPrefix = "$slot/";
 
 // What an update reports.
 inline constexpr const char* kMeanLoss = "$mean_loss";

@@ -28,6 +28,7 @@ Tensors Rewriter::Replay(const Hooks& hooks) {
   for (const Port& input : graph_.inputs) computed(input.value);
   for (const Node& node : graph_.nodes) {
     const NameScope scope(node.scope);
+    const SectionScope section(node.section);
     Tensors results = hooks.replace ? hooks.replace(node) : Tensors();
     if (results.empty()) results = Apply(*node.op, InputsOf(node), node.attributes);
     for (size_t i = 0; i < node.outputs.size(); ++i) {

@@ -25,10 +25,22 @@ struct SumsGraph {
 // micro-batch's sample once the later ones have decayed it. Throws unless each write is a Fold.
 SumsGraph ExtractSums(const Graph& graph);
 
-// Each output becomes state, to which the run adds.
-Graph Accumulate(const Graph& sums);
+// Says that each rank computes the sums of its own samples, and that they are to be added up.
+Graph SumOverRanks(const Graph& sums);
 
-// The same outputs, as zeros.
-Graph ZeroSums(const Graph& sums);
+// The rest take partitioned graphs, whose outputs are sums but for those in a slot.
+
+// Their sums, as the inputs of a graph with no nodes.
+Graph SumsAsInputs(const std::vector<const Graph*>& graphs);
+// Each sum becomes state, to which the run adds.
+Graph Accumulate(Graph graph);
+// For a rank with no samples: its sums are zeros, and it only serves its data group's collectives.
+Graph WithoutSamples(Graph graph);
+
+// Sets each input of the graph to zeros.
+Graph ZeroInputs(const Graph& graph);
+
+// `first`, then `second`, which takes the outputs of `first` that its inputs name.
+Graph Chain(Graph first, const Graph& second);
 
 }  // namespace lockstep

@@ -1,7 +1,12 @@
 #include "engine/runtime/choose_layouts.h"
 
 #include <map>
+#include <optional>
+#include <set>
 
+#include "engine/ops/placement_ops.h"
+#include "engine/ops/registry.h"
+#include "engine/passes/ports.h"
 #include "kernels/base/error.h"
 #include "kernels/layouts.h"
 
@@ -11,6 +16,11 @@ namespace {
 struct Located {
   Address address;
   TensorDesc desc;
+};
+
+struct InFlight {
+  Step step;
+  std::optional<Located> own_rows;  // What a reduce-scatter leaves to be copied out.
 };
 
 TensorDesc RowMajorOf(const TensorType& type) {
@@ -32,11 +42,15 @@ class LayoutChooser {
   }
 
   StepList Run() {
-    for (const Port& input : graph_.inputs) values_[input.value] = PortOf(input);
+    AddInputs();
     for (const Node& node : graph_.nodes) {
+      if (node.section != section_) EndSection();
+      section_ = node.section;
       scope_ = node.scope;
-      if (node.op->collective) {
+      if (IsOp(&node, "all_reduce")) {
         AddAllReduce(node);
+      } else if (node.op->collective) {
+        AddRowExchange(node);
       } else if (node.op->view != nullptr) {
         AddViews(node);
       } else if (node.op->kernel != nullptr) {
@@ -66,16 +80,34 @@ class LayoutChooser {
     return {{entry->second}, RowMajorOf(type)};
   }
 
-  void WaitFor(int block) {
-    if (auto start = in_flight_.extract(block)) {
-      start.mapped().kind = Step::Kind::kWaitAllReduce;
-      list_.steps.push_back(std::move(start.mapped()));
+  void AddInputs() {
+    std::set<std::string_view> written;
+    for (const Port& output : graph_.outputs) written.insert(output.name);
+    for (const Port& input : graph_.inputs) {
+      values_[input.value] = PortOf(input);
+      list_.blocks[values_[input.value].address.block].is_spent =
+          input.name.starts_with(port::kGradientPrefix) && !written.contains(input.name);
     }
+  }
+
+  void WaitFor(int block) {
+    auto entry = in_flight_.extract(block);
+    if (!entry) return;
+    InFlight& collective = entry.mapped();
+    collective.step.kind = Step::Kind::kWait;
+    list_.steps.push_back(std::move(collective.step));
+    if (collective.own_rows) Copy(*collective.own_rows, {{block}, collective.own_rows->desc});
+  }
+
+  // A reduce-scatter has until the end of the next section. Then the whole gradient is let go.
+  void EndSection() {
+    for (int block : std::exchange(scatters_due_, std::exchange(scatters_started_, {})))
+      WaitFor(block);
   }
 
   void AddStep(kernel::Any op, const std::vector<Located>& inputs,
                const std::vector<Located>& outputs) {
-    Step step = {.spec = {std::move(op)}, .scope = scope_};
+    Step step = {.spec = {std::move(op)}, .scope = scope_, .section = section_};
     bool writes = false;
     for (const auto& [address, desc] : outputs) {
       step.outputs.push_back(address);
@@ -163,15 +195,48 @@ class LayoutChooser {
       const TensorType& type = graph_.type(node.inputs[i]);
       values_[node.outputs[i]] = Copy(values_[node.inputs[i]], {{bucket, bytes}, RowMajorOf(type)});
       // The gaps that alignment leaves are summed too, and never read.
-      bytes += AlignBuffer(type.bytes());
+      bytes += node.inputs.size() == 1 ? type.bytes() : AlignBuffer(type.bytes());
     }
     list_.blocks[bucket].bytes = bytes;
+    in_flight_[bucket] = {Start(node, bucket, {Collective::Kind::kAllReduce})};
+  }
+
+  void AddRowExchange(const Node& node) {
+    const bool gathers = IsOp(&node, "all_gather");
+    const TensorType& whole_type = graph_.type(gathers ? node.outputs[0] : node.inputs[0]);
+    const TensorType& own_type = graph_.type(gathers ? node.inputs[0] : node.outputs[0]);
+    const std::vector<int64_t>& bounds = node.attributes.Ints("bounds");
+    const int64_t row = NumElements(Shape(whole_type.shape.begin() + 1, whole_type.shape.end()));
+    Collective collective = {gathers ? Collective::Kind::kAllGather
+                                     : Collective::Kind::kReduceScatter};
+    for (size_t rank = 1; rank < bounds.size(); ++rank)
+      collective.counts.push_back((bounds[rank] - bounds[rank - 1]) * row);
+
+    const Located whole = NewValue(RowMajorOf(whole_type));
+    const Located own = {
+        {whole.address.block, bounds[node.attributes.Int("rank")] * row * SizeOf(own_type.dtype)},
+        RowMajorOf(own_type)};
+    Copy(values_[node.inputs[0]], gathers ? own : whole);
+    const int result =
+        (values_[node.outputs[0]] = gathers ? whole : NewValue(own.desc)).address.block;
+    in_flight_[result] = {Start(node, whole.address.block, std::move(collective)),
+                          gathers ? std::nullopt : std::optional(own)};
+    if (!gathers) scatters_started_.push_back(result);
+  }
+
+  Step Start(const Node& node, int block, Collective collective) {
     const DType dtype = graph_.type(node.inputs[0]).dtype;
-    const TensorDesc flat = TensorDesc::RowMajor(dtype, {bytes / SizeOf(dtype)});
-    const Address address = {bucket};
-    list_.steps.push_back(
-        {Step::Kind::kStartAllReduce, {{}, {flat}, {flat}}, {address}, {address}, scope_});
-    in_flight_[bucket] = list_.steps.back();
+    const TensorDesc flat =
+        TensorDesc::RowMajor(dtype, {list_.blocks[block].bytes / SizeOf(dtype)});
+    const Address address = {block};
+    collective.group = GroupOf(node);
+    return list_.steps.emplace_back(Step{Step::Kind::kStart,
+                                         {{}, {flat}, {flat}},
+                                         {address},
+                                         {address},
+                                         scope_,
+                                         section_,
+                                         std::move(collective)});
   }
 
   void AddOutputs() {
@@ -193,8 +258,11 @@ class LayoutChooser {
   std::vector<bool> exported_;  // By value: whether it goes to a port or a bucket.
   std::map<ValueId, std::vector<Located>> copies_;
   std::map<std::string, int> port_blocks_;
-  std::map<int, Step> in_flight_;  // By block.
+  std::map<int, InFlight> in_flight_;  // By the block of the result.
+  std::vector<int> scatters_started_;  // In this section.
+  std::vector<int> scatters_due_;
   std::string scope_;
+  Section section_;
 };
 
 }  // namespace

@@ -21,25 +21,36 @@ int64_t AlignmentOf(const Step& step) {
   return alignment;
 }
 
+collective::Any CollectiveOn(Buffer data, const Step& start) {
+  const collective::Parts parts = {data, start.collective.counts};
+  if (start.collective.kind == Collective::Kind::kAllGather) return collective::AllGather{parts};
+  if (start.collective.kind == Collective::Kind::kReduceScatter)
+    return collective::ReduceScatter{parts};
+  return collective::AllReduce{data, start.spec.inputs[0].elements()};
+}
+
 }  // namespace
+
+StepList Lower(const Graph& graph, const Device& device) {
+  return JoinInPlace(FuseActivations(ChooseLayouts(Fuse(graph), device), device));
+}
 
 Executable::Executable(const Graph& graph, Device& device)
     : device_(device),
-      list_(JoinInPlace(FuseActivations(ChooseLayouts(Fuse(graph), device), device))),
+      list_(Lower(graph, device)),
       plan_(PlanMemory(list_)),
-      bound_(list_.steps.size()),
+      kernels_(list_.steps.size()),
       tickets_(list_.blocks.size()) {
-  for (size_t i = 0; i < bound_.size(); ++i) {
+  for (size_t i = 0; i < kernels_.size(); ++i) {
     Step& step = list_.steps[i];
-    if (step.kind == Step::Kind::kStartAllReduce) sent_bytes_ += step.spec.inputs[0].span_bytes();
     if (step.kind != Step::Kind::kKernel) continue;
     step.spec.alignment = AlignmentOf(step);
     try {
-      bound_[i].kernel = device.Prepare(step.spec);
+      kernels_[i] = device.Prepare(step.spec);
     } catch (const Error& error) {
       throw Error(error.kind(), absl::StrCat("in module \"", step.scope, "\": ", error.what()));
     }
-    scratch_bytes_ = std::max(scratch_bytes_, bound_[i].kernel->scratch_bytes());
+    scratch_bytes_ = std::max(scratch_bytes_, kernels_[i]->scratch_bytes());
   }
 }
 
@@ -54,53 +65,55 @@ void Executable::Bind(Buffer arena,
     }
     return buffers;
   };
-  for (size_t i = 0; i < bound_.size(); ++i) {
-    bound_[i].inputs = resolve(list_.steps[i].inputs);
-    bound_[i].outputs = resolve(list_.steps[i].outputs);
-  }
+  Binding& binding = bindings_.emplace_back();
+  for (const Step& step : list_.steps)
+    binding.operands.push_back({resolve(step.inputs), resolve(step.outputs)});
   scratch_ = arena + plan_.arena_bytes;
-  segments_.clear();
 }
 
-int64_t Executable::Run(Communicator* communicator) {
-  if (segments_.empty()) {
-    communicator_ = communicator;
-    RecordSegments();
-  }
-  for (const std::function<void()>& segment : segments_) segment();
+int64_t Executable::Run(const Groups& groups, int binding) {
+  if (communicators_.empty()) FindCommunicators(groups);
+  Binding& chosen = bindings_.at(binding);
+  if (chosen.segments.empty()) RecordSegments(chosen);
+  for (const std::function<void()>& segment : chosen.segments) segment();
   return sent_bytes_;
 }
 
-// One recording of the whole, unless collectives need the host: then one between each two.
-void Executable::RecordSegments() {
-  const auto is_recordable = [this](size_t i) {
-    if (list_.steps[i].kind == Step::Kind::kKernel) return true;
-    return communicator_ != nullptr && communicator_->recordable();
-  };
-  for (size_t begin = 0, end = 0; begin < bound_.size(); begin = end) {
-    while (end < bound_.size() && is_recordable(end) == is_recordable(begin)) ++end;
-    std::function<void()> enqueue = [this, begin, end] { Enqueue(begin, end); };
-    segments_.push_back(is_recordable(begin) ? device_.Record(std::move(enqueue))
-                                             : std::move(enqueue));
+void Executable::FindCommunicators(const Groups& groups) {
+  for (const Step& step : list_.steps) {
+    Communicator* group =
+        step.kind == Step::Kind::kKernel ? nullptr : &groups.Find(step.collective.group);
+    communicators_.push_back(group);
+    if (step.kind == Step::Kind::kStart)
+      sent_bytes_ += SentBytes(step, group->rank(), group->size());
   }
 }
 
-void Executable::Enqueue(size_t begin, size_t end) {
+// One recording of the whole, unless collectives need the host: then one between each two.
+void Executable::RecordSegments(Binding& binding) {
+  const auto is_recordable = [this](size_t i) {
+    return communicators_[i] == nullptr || communicators_[i]->recordable();
+  };
+  for (size_t begin = 0, end = 0; begin < kernels_.size(); begin = end) {
+    while (end < kernels_.size() && is_recordable(end) == is_recordable(begin)) ++end;
+    std::function<void()> enqueue = [this, &binding, begin, end] { Enqueue(binding, begin, end); };
+    binding.segments.push_back(is_recordable(begin) ? device_.Record(std::move(enqueue))
+                                                    : std::move(enqueue));
+  }
+}
+
+void Executable::Enqueue(const Binding& binding, size_t begin, size_t end) {
   Stream& stream = device_.stream();
   for (size_t i = begin; i < end; ++i) {
     const Step& step = list_.steps[i];
-    const Bound& bound = bound_[i];
+    const Operands& operands = binding.operands[i];
     if (step.kind == Step::Kind::kKernel) {
-      bound.kernel->Enqueue(stream, {bound.inputs, bound.outputs, scratch_});
-      continue;
-    }
-    if (communicator_ == nullptr) throw Failure("a graph with collectives needs a communicator");
-    Communicator::Ticket& ticket = tickets_[step.inputs[0].block];
-    if (step.kind == Step::Kind::kStartAllReduce) {
-      const TensorDesc& flat = step.spec.inputs[0];
-      ticket = communicator_->AllReduce(bound.inputs[0], flat.dtype, flat.elements(), stream);
+      kernels_[i]->Enqueue(stream, {operands.inputs, operands.outputs, scratch_});
+    } else if (step.kind == Step::Kind::kStart) {
+      tickets_[step.inputs[0].block] = communicators_[i]->Start(
+          CollectiveOn(operands.inputs[0], step), step.spec.inputs[0].dtype, stream);
     } else {
-      communicator_->Wait(ticket, stream);
+      communicators_[i]->Wait(tickets_[step.inputs[0].block], stream);
     }
   }
 }

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <vector>
 
-#include "comm/communicator.h"
+#include "comm/groups.h"
 #include "engine/graph/graph.h"
 #include "engine/runtime/plan_memory.h"
 #include "kernels/device.h"
@@ -24,31 +25,40 @@ class Executable {
   // With the kernels' scratch. The arena holds nothing between runs.
   int64_t arena_bytes() const { return plan_.arena_bytes + scratch_bytes_; }
 
+  // Each call adds a binding, and so lets it run on one more set of ports.
   void Bind(Buffer arena, const std::function<Buffer(const std::string& port)>& find_port);
-  // Returns the bytes that it gave to collectives. Without any, the communicator may be null. It
-  // must be the same each time, since a device may replay what it recorded.
-  int64_t Run(Communicator* communicator);
+  int bindings() const { return static_cast<int>(bindings_.size()); }
+  // Returns the bytes that it sent. The groups must be the same each time, since a device may
+  // replay what it recorded.
+  int64_t Run(const Groups& groups, int binding = 0);
 
  private:
-  struct Bound {
-    std::unique_ptr<Kernel> kernel;
+  struct Operands {
     std::vector<Buffer> inputs;
     std::vector<Buffer> outputs;
   };
+  struct Binding {
+    std::vector<Operands> operands;               // By step.
+    std::vector<std::function<void()>> segments;  // Made by its first run.
+  };
 
-  void RecordSegments();
-  void Enqueue(size_t begin, size_t end);
+  void FindCommunicators(const Groups& groups);
+  void RecordSegments(Binding& binding);
+  void Enqueue(const Binding& binding, size_t begin, size_t end);
 
   Device& device_;
   StepList list_;
   MemoryPlan plan_;
-  std::vector<Bound> bound_;                   // By step.
-  std::vector<Communicator::Ticket> tickets_;  // By block.
+  std::vector<std::unique_ptr<Kernel>> kernels_;  // By step.
+  std::vector<Communicator*> communicators_;      // By step, from the first run.
+  std::vector<Communicator::Ticket> tickets_;     // By block.
+  std::deque<Binding> bindings_;
   int64_t scratch_bytes_ = 0;
   int64_t sent_bytes_ = 0;  // In each run.
   Buffer scratch_;
-  Communicator* communicator_ = nullptr;
-  std::vector<std::function<void()>> segments_;  // Made by the first run.
 };
+
+// The steps of a local graph, before their memory is planned.
+StepList Lower(const Graph& graph, const Device& device);
 
 }  // namespace lockstep

@@ -13,8 +13,10 @@ struct Access {
   const TensorDesc* desc;
 };
 
+bool IsPlainCopy(const Step& step) { return step.Runs<kernel::Copy>() && step.inputs.size() == 1; }
+
 bool MayOverwrite(const Step& step, const Access& input) {
-  return step.Runs<kernel::Elementwise>() ||
+  return step.Runs<kernel::Elementwise>() || IsPlainCopy(step) ||
          (step.Runs<kernel::CrossEntropyGrad>() && input.address == &step.inputs[1]);
 }
 
@@ -38,7 +40,10 @@ class MemoryPlanner {
     std::vector<bool> removed(list_.steps.size());
     for (int i = 0; i < std::ssize(list_.steps); ++i) removed[i] = RemoveCopy(i);
     for (int i = 0; i < std::ssize(list_.steps); ++i) {
-      if (!removed[i]) ReuseInputs(i);
+      const Step& step = list_.steps[i];
+      if (!removed[i] && step.kind == Step::Kind::kKernel) ReuseInputs(i);
+      removed[i] = removed[i] || (IsPlainCopy(step) && step.inputs[0] == step.outputs[0] &&
+                                  step.spec.inputs[0].SameLayout(step.spec.outputs[0]));
     }
     MemoryPlan plan = Pack();
     std::vector<Step> kept;
@@ -101,7 +106,7 @@ class MemoryPlanner {
   // A copy is needless if its source can be made where its result would be.
   bool RemoveCopy(int index) {
     const Step& copy = list_.steps[index];
-    if (!copy.Runs<kernel::Copy>() || copy.inputs.size() != 1) return false;
+    if (!IsPlainCopy(copy)) return false;
     const int source = copy.inputs[0].block;
     const TensorDesc& desc = copy.spec.inputs[0];
     const Access* write = SoleWrite(source);
@@ -117,15 +122,19 @@ class MemoryPlanner {
   // Writing over an input that is still in cache saves both memory and time.
   void ReuseInputs(int index) {
     const Step& step = list_.steps[index];
-    for (const Address& output : step.outputs) {
-      const Access* write = SoleWrite(output.block);
-      if (write == nullptr) continue;
+    for (size_t i = 0; i < step.outputs.size(); ++i) {
+      const int made = step.outputs[i].block;
+      const int64_t bytes = list_.blocks[made].bytes;
+      if (!list_.blocks[made].in_arena() || LifetimeOf(made).first != index ||
+          step.spec.outputs[i].span_bytes() != bytes || bytes == 0) {
+        continue;
+      }
+      const Access write = {index, true, nullptr, &step.spec.outputs[i]};
       for (const Address& input : step.inputs) {
         const Block& block = list_.blocks[input.block];
-        if (block.in_arena() && block.bytes == list_.blocks[output.block].bytes &&
-            block.bytes > 0 && LifetimeOf(input.block).last == index &&
-            CanLieAt(*write, {input.block}, index + 1)) {
-          Move(output.block, {input.block});
+        if ((block.in_arena() || block.is_spent) && block.bytes == bytes &&
+            LifetimeOf(input.block).last == index && CanLieAt(write, {input.block}, index + 1)) {
+          Move(made, {input.block});
           break;
         }
       }

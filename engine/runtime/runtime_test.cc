@@ -18,7 +18,7 @@ std::vector<std::string> StepKinds(const Executable& executable) {
     if (step.kind == Step::Kind::kKernel) {
       kinds.emplace_back(step.Runs<kernel::Copy>() ? "copy" : "kernel");
     } else {
-      kinds.emplace_back(step.kind == Step::Kind::kStartAllReduce ? "start" : "wait");
+      kinds.emplace_back(step.kind == Step::Kind::kStart ? "start" : "wait");
     }
   }
   return kinds;

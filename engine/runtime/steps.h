@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/graph/section.h"
 #include "kernels/buffer.h"
 #include "kernels/kernel_spec.h"
 
@@ -15,6 +16,8 @@ namespace lockstep {
 struct Block {
   int64_t bytes = 0;
   std::string name;
+  bool is_spent =
+      false;  // A port that nothing reads after this run, and that it may so write over.
 
   bool in_arena() const { return name.empty(); }
 };
@@ -26,12 +29,20 @@ struct Address {
   bool operator==(const Address&) const = default;
 };
 
+struct Collective {
+  enum class Kind : uint8_t { kAllReduce, kAllGather, kReduceScatter };
+
+  Kind kind = Kind::kAllReduce;
+  std::string group;
+  std::vector<int64_t> counts;  // Of each rank's part, unless it is an all-reduce.
+};
+
 struct Step {
   enum class Kind : uint8_t {
     kKernel,
-    // These two read and write one block, as one flat operand. Between them it is in flight.
-    kStartAllReduce,
-    kWaitAllReduce,
+    // A collective reads and writes one block, as one flat operand. Between these it is in flight.
+    kStart,
+    kWait,
   };
 
   Kind kind = Kind::kKernel;
@@ -39,12 +50,24 @@ struct Step {
   std::vector<Address> inputs;
   std::vector<Address> outputs;
   std::string scope;
+  Section section;
+  Collective collective;
 
   template <typename Op>
   bool Runs() const {
     return kind == Kind::kKernel && std::holds_alternative<Op>(spec.op);
   }
 };
+
+// What one rank of that many sends for a collective, by any algorithm that wastes nothing.
+inline int64_t SentBytes(const Step& start, int rank, int ranks) {
+  const TensorDesc& flat = start.spec.inputs[0];
+  if (start.collective.kind == Collective::Kind::kAllReduce)
+    return 2 * flat.span_bytes() * (ranks - 1) / ranks;
+  const int64_t own = start.collective.counts[rank] * SizeOf(flat.dtype);
+  return start.collective.kind == Collective::Kind::kAllGather ? own * (ranks - 1)
+                                                               : flat.span_bytes() - own;
+}
 
 struct StepList {
   std::vector<Block> blocks;

@@ -1,7 +1,9 @@
 #include "engine/runtime/workspace.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "engine/passes/ports.h"
 #include "kernels/base/error.h"
 #include "kernels/base/number_text.h"
 
@@ -18,29 +20,67 @@ void Workspace::Reserve(const std::string& port, int64_t bytes) {
   ports_[port].bytes = std::max(ports_[port].bytes, bytes);
 }
 
-void Workspace::Allocate() {
-  int64_t arena_bytes = 0;
-  for (const Executable& executable : executables_) {
-    arena_bytes = std::max(arena_bytes, executable.arena_bytes());
+// Names sort by area and then by family.
+Workspace::SlotLayout Workspace::LayOutSlot() const {
+  const auto parent = [](std::string_view path) { return path.substr(0, path.rfind('/')); };
+  SlotLayout layout;
+  std::string_view family;
+  int64_t area_start = 0;
+  int64_t next = 0;
+  for (const auto& [name, memory] : ports_) {
+    if (!name.starts_with(port::kSlotPrefix)) continue;
+    if (parent(parent(name)) != parent(family)) area_start = layout.bytes;
+    if (parent(name) != std::exchange(family, parent(name))) next = area_start;
+    layout.offsets[name] = std::exchange(next, next + AlignBuffer(memory.bytes));
+    layout.bytes = std::max(layout.bytes, next);
   }
-  CheckRoom(arena_bytes);
-  for (auto& [name, port] : ports_) port.allocation = device_.Allocate(port.bytes);
-  arena_ = device_.Allocate(arena_bytes);
+  return layout;
+}
+
+Workspace::Needs Workspace::needs() const {
+  Needs needs = {.slot_bytes = slots_ * LayOutSlot().bytes};
+  for (const auto& [name, memory] : ports_) {
+    if (!name.starts_with(port::kSlotPrefix)) needs.ports[name] = AlignBuffer(memory.bytes);
+  }
+  for (const Executable& executable : executables_)
+    needs.arena_bytes = std::max(needs.arena_bytes, executable.arena_bytes());
+  return needs;
+}
+
+void Workspace::Allocate() {
+  const Needs wanted = needs();
+  CheckRoom(wanted);
+  const auto allocate = [this](int64_t bytes) {
+    return allocations_.emplace_back(device_.Allocate(bytes))->buffer();
+  };
+  const SlotLayout slot = LayOutSlot();
+  const Buffer slots = allocate(wanted.slot_bytes);
+  for (auto& [name, memory] : ports_) {
+    const auto offset = slot.offsets.find(name);
+    memory.buffer = offset == slot.offsets.end() ? allocate(memory.bytes) : slots + offset->second;
+    memory.slot_stride = offset == slot.offsets.end() ? 0 : slot.bytes;
+  }
+  const Buffer arena = allocate(wanted.arena_bytes);
   for (Executable& executable : executables_) {
-    executable.Bind(arena_->buffer(), [this](const std::string& port) { return Find(port, 0, 0); });
+    const bool has_slot = std::ranges::any_of(executable.list().blocks, [](const Block& block) {
+      return block.name.starts_with(port::kSlotPrefix);
+    });
+    for (int i = 0; i < (has_slot ? slots_ : 1); ++i)
+      executable.Bind(arena, [&](const std::string& name) { return Find(name, 0, 0, i); });
   }
 }
 
-void Workspace::CheckRoom(int64_t arena_bytes) const {
+void Workspace::CheckRoom(const Needs& needs) const {
   const std::optional<DeviceMemory> memory = device_.memory();
+  const int64_t arena_bytes = needs.arena_bytes + needs.slot_bytes;
   int64_t state_bytes = 0;
-  for (const auto& [name, port] : ports_) state_bytes += AlignBuffer(port.bytes);
+  for (const auto& [name, bytes] : needs.ports) state_bytes += bytes;
   if (!memory || state_bytes + arena_bytes <= memory->free_bytes) return;
   const char* remedy = "Set a smaller train.micro_batch, or train.precision: bf16, or add workers";
   if (state_bytes + arena_bytes <= memory->total_bytes / 10 * 9) {
     remedy = "Stop the other processes that use it, or set a smaller train.micro_batch";
   } else if (state_bytes > memory->free_bytes) {
-    remedy = "Use a smaller model, freeze part of it, or use sgd, which keeps less state";
+    remedy = "Add workers, freeze part of the model, or use sgd, which keeps less state";
   }
   throw BadInput("out of memory on ", device_.name(), ": the job needs ",
                  BytesText(state_bytes + arena_bytes), " (", BytesText(state_bytes),
@@ -57,14 +97,13 @@ void Workspace::Read(std::string_view port, std::span<std::byte> to, int64_t off
   device_.Read(Find(port, offset, std::ssize(to)), to);
 }
 
-Buffer Workspace::Find(std::string_view port, int64_t offset, int64_t bytes) const {
+Buffer Workspace::Find(std::string_view port, int64_t offset, int64_t bytes, int slot) const {
   const auto entry = ports_.find(port);
-  if (entry == ports_.end() || !entry->second.allocation)
-    throw Failure("there is no tensor ", port);
+  if (entry == ports_.end() || !entry->second.buffer) throw Failure("there is no tensor ", port);
   if (offset < 0 || bytes > entry->second.bytes - offset) {
     throw Failure(bytes, " bytes from ", offset, " are not within ", port);
   }
-  return entry->second.allocation->buffer() + offset;
+  return entry->second.buffer.value_or(Buffer()) + (slot * entry->second.slot_stride + offset);
 }
 
 }  // namespace lockstep

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "engine/runtime/executable.h"
 
@@ -18,15 +21,26 @@ class Workspace {
  public:
   explicit Workspace(Device& device) : device_(device) {}
 
-  // These two come before Allocate. A port is as large as its largest use.
+  // These three come before Allocate. A port is as large as its largest use.
   Executable& Add(const Graph& graph);
   void Reserve(const std::string& port, int64_t bytes);
+  // Of the ports that start with port::kSlotPrefix. An executable that has any gets a binding for
+  // each.
+  void ReserveSlots(int slots) { slots_ = std::max(slots_, slots); }
+
+  // What Allocate takes.
+  struct Needs {
+    std::map<std::string_view, int64_t> ports;  // Those outside the slots.
+    int64_t slot_bytes = 0;                     // Of all slots.
+    int64_t arena_bytes = 0;
+  };
+  Needs needs() const;
 
   // Throws kBadInput, with the figures, if the device has too little memory free.
   void Allocate();
 
   // These throw if the range is not within a port.
-  Buffer Find(std::string_view port, int64_t offset, int64_t bytes) const;
+  Buffer Find(std::string_view port, int64_t offset, int64_t bytes, int slot = 0) const;
   void Write(std::string_view port, std::span<const std::byte> from, int64_t offset = 0);
   void Read(std::string_view port, std::span<std::byte> to, int64_t offset = 0);
 
@@ -44,15 +58,22 @@ class Workspace {
  private:
   struct PortMemory {
     int64_t bytes = 0;
-    std::unique_ptr<Allocation> allocation;
+    std::optional<Buffer> buffer;  // In slot 0.
+    int64_t slot_stride = 0;
+  };
+  struct SlotLayout {
+    std::map<std::string_view, int64_t> offsets;  // By port.
+    int64_t bytes = 0;
   };
 
-  void CheckRoom(int64_t arena_bytes) const;
+  SlotLayout LayOutSlot() const;
+  void CheckRoom(const Needs& needs) const;
 
   Device& device_;
   std::deque<Executable> executables_;
   std::map<std::string, PortMemory, std::less<>> ports_;
-  std::unique_ptr<Allocation> arena_;
+  int slots_ = 1;
+  std::vector<std::unique_ptr<Allocation>> allocations_;
 };
 
 }  // namespace lockstep

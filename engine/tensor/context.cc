@@ -7,6 +7,7 @@ namespace {
 
 thread_local Device* current_device = nullptr;
 thread_local std::string current_path;
+thread_local Section current_section;
 thread_local bool no_grad = false;
 
 }  // namespace
@@ -25,6 +26,10 @@ std::string NameScope::Child(std::string_view name) {
 }
 
 const std::string& NameScope::Current() { return current_path; }
+
+SectionScope::SectionScope(Section section) : Scoped(current_section, section) {}
+
+Section SectionScope::Current() { return current_section; }
 
 NoGrad::NoGrad() : Scoped(no_grad, true) {}
 

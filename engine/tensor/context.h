@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "engine/graph/section.h"
 #include "engine/tensor/scoped.h"
 
 // What the ops of the calling thread run under.
@@ -25,6 +26,13 @@ class NameScope : Scoped<std::string> {
   // The current path with one more part.
   static std::string Child(std::string_view name);
   static const std::string& Current();
+};
+
+// Traced ops belong to this section.
+class SectionScope : Scoped<Section> {
+ public:
+  explicit SectionScope(Section section);
+  static Section Current();
 };
 
 // Ops stay off the tape.

@@ -60,6 +60,7 @@ void RecordOnTape(const OpDef& op, const Attributes& attributes, const Tensors& 
   entry->op = &op;
   entry->attributes = attributes;
   entry->scope = NameScope::Current();
+  entry->block = SectionScope::Current().block;
   for (const Tensor& input : inputs) entry->sources.push_back(input.impl().origin);
   entry->inputs = Snapshots(inputs);
   entry->outputs = Snapshots(outputs);

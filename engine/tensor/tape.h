@@ -23,6 +23,7 @@ struct TapeEntry {
   const OpDef* op = nullptr;  // Null for a leaf.
   Attributes attributes;
   std::string scope;
+  int block = 0;
   std::vector<TapeEdge> sources;  // By input.
   // As they were then, and off the tape.
   Tensors inputs;

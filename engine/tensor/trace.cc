@@ -33,7 +33,8 @@ Tensors Trace::AddNode(const OpDef& op, const Tensors& inputs, const Attributes&
   std::vector<ValueId> operands;
   for (const Tensor& input : inputs) operands.push_back(Unwrap(input));
   Tensors outputs;
-  for (ValueId value : graph_.AddNode(op, std::move(operands), attributes, NameScope::Current())) {
+  for (ValueId value : graph_.AddNode(op, std::move(operands), attributes, NameScope::Current(),
+                                      SectionScope::Current())) {
     outputs.push_back(Wrap(value));
   }
   return outputs;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "engine/ops/ops.h"
+#include "engine/ops/placement_ops.h"
 #include "engine/passes/localize.h"
 #include "engine/runtime/workspace.h"
 #include "kernels/devices.h"
@@ -82,7 +83,7 @@ NamedValues RunGraph(const Graph& graph, const NamedTensors& inputs, Communicato
     }
     workspace.Write(name, BytesOfTensor(mine));
   }
-  executable.Run(communicator);
+  executable.Run(Groups(kDataGroup, communicator));
 
   NamedValues results;
   for (const auto* ports : {&local.inputs, &local.outputs}) {

@@ -4,154 +4,236 @@
 #include <map>
 
 #include "engine/graph/wire.h"
-#include "engine/passes/add_optimizer.h"
 #include "engine/passes/bucket.h"
-#include "engine/passes/differentiate.h"
-#include "engine/passes/mix_precision.h"
-#include "engine/passes/partition.h"
-#include "engine/passes/ports.h"
-#include "engine/passes/simplify.h"
 #include "kernels/base/error.h"
 #include "proto/plan.pb.h"
 
 namespace lockstep {
 namespace {
 
-Graph InPrecisionOf(const Recipe& recipe, Graph graph) {
-  return recipe.bf16 ? MixPrecision(graph) : std::move(graph);
+// One trip of some samples through a replica's pipeline.
+struct Round {
+  int64_t begin = 0;
+  int64_t end = 0;
+  int64_t samples = 0;  // Those that the graph is made for: all replicas', if they share it.
+  int64_t first_sample = 0;
+  int64_t later_micro_batches = 0;
+  bool is_idle = false;
+};
+
+Round SharedRound(int64_t batch, int replica, int replicas) {
+  const Bounds bounds(batch, replicas);
+  return {bounds[replica], bounds[replica + 1], batch};
 }
 
-Graph Distribute(const Graph& graph, int replicas) {
-  return BucketCollectives(Partition(graph, replicas));
-}
-
-// Data parallelism is only this: the batch is sharded, and the partitioner does the rest.
-proto::Program ShardedProgram(Graph graph, int64_t batch, int replicas) {
-  const std::vector<int64_t> bounds = EvenBounds(batch, replicas);
-  for (const auto& [name, value] : graph.inputs) {
-    if (name.starts_with(port::kFieldPrefix)) graph.values[value].placement = Placement::Sharded(0);
+// A replica runs consecutive micro-batches. It idles first, for as long as its peers need it to.
+std::vector<Round> MicroBatchRounds(int64_t batch, int64_t size, int replica,
+                                    const Parallelism& mesh) {
+  const int64_t count = (batch + size - 1) / size;
+  const Bounds bounds(count, mesh.data);
+  const int64_t own = bounds[replica + 1] - bounds[replica];
+  const int64_t least = mesh.shard == Shard::kAll ? bounds[1] : 1;
+  const int64_t start = std::min(bounds[replica] * size, batch);
+  std::vector<Round> rounds(std::max<int64_t>(least - own, 0),
+                            {.begin = start, .end = start, .samples = size, .is_idle = true});
+  for (int64_t i = bounds[replica]; i < bounds[replica + 1]; ++i) {
+    const int64_t end = std::min((i + 1) * size, batch);
+    rounds.push_back({i * size, end, end - i * size, i * size, count - 1 - i});
   }
-  proto::Program program;
-  program.set_batch(batch);
-  *program.add_graphs() = ToProto(Distribute(graph, replicas));
-  for (int rank = 0; rank < replicas; ++rank) {
-    proto::Call& call = *program.add_schedules()->add_calls();
-    call.set_begin(bounds[rank]);
-    call.set_end(bounds[rank + 1]);
-  }
-  return program;
+  return rounds;
 }
 
-// Each replica runs consecutive micro-batches whole, and adds up their sums. Its last call goes on
-// into the exchange and the update, so that gradients travel while that backward is still running.
-class MicroBatchedProgram {
+void CheckSameSums(const StagePasses& a, const StagePasses& b) {
+  const auto names = [](const StagePasses& stage) {
+    std::set<std::string> all;
+    for (Port& sum : SumsAsInputs({&stage.forward.graph, &stage.backward.graph}).inputs)
+      all.insert(std::move(sum.name));
+    return all;
+  };
+  if (&a != &b && names(a) != names(b))
+    throw BadInput("the model uses other parameters on a smaller batch");
+}
+
+class ProgramBuilder {
  public:
-  MicroBatchedProgram(std::function<Graph(int64_t)> sums_of, Graph full, int64_t micro_batch,
-                      const UpdateOptions& update, int replicas)
-      : sums_of_(std::move(sums_of)),
-        full_(std::move(full)),
-        micro_batch_(micro_batch),
-        update_(update),
-        replicas_(replicas) {}
+  ProgramBuilder(const Training& training, const ProgramsWanted& wanted, proto::Plan& plan)
+      : training_(training),
+        mesh_(training.mesh),
+        first_ranks_only_(wanted.first_ranks_only),
+        graphs_(training,
+                wanted.train_batches.empty() ? 0 : std::ranges::max(wanted.train_batches)),
+        plan_(plan) {}
 
-  proto::Program Build(int64_t batch, int64_t micro_batches) {
-    program_.set_batch(batch);
-    const std::vector<int64_t> bounds = EvenBounds(micro_batches, replicas_);
-    for (int rank = 0; rank < replicas_; ++rank) {
-      proto::Schedule& schedule = *program_.add_schedules();
-      const int64_t first = bounds[rank];
-      const int64_t end = bounds[rank + 1];
-      const bool accumulates = end - first > 1;
-      if (end - first != 1) {
-        const int64_t start = std::min(first * micro_batch_, batch);
-        AddCall(schedule, start, {.samples = 0, .updates = end == first});
-      }
-      for (int64_t i = first; i < end; ++i) {
-        const int64_t start = i * micro_batch_;
-        AddCall(schedule, start, {std::min(micro_batch_, batch - start), accumulates, i + 1 == end})
-            .set_later_micro_batches(micro_batches - 1 - i);
-      }
-    }
-    return std::move(program_);
+  proto::Program Initialize(const Graph& all_state) {
+    return ForEachRank(0, [&](const MeshPoint& at, proto::Schedule& schedule) {
+      schedule.add_calls()->set_graph(Intern({Kind::kInitialize, at.stage, at.part},
+                                             [&] { return graphs_.Initialize(all_state, at); }));
+    });
+  }
+
+  proto::Program Train(int64_t batch) {
+    return ForEachRank(batch, [&](const MeshPoint& at, proto::Schedule& schedule) {
+      AddStep(batch, at, schedule);
+    });
+  }
+
+  proto::Program Evaluate(int64_t batch) {
+    return ForEachRank(batch, [&](const MeshPoint& at, proto::Schedule& schedule) {
+      const StagePasses& stage = graphs_.Passes(Phase::kEvaluate, batch, at.part)[at.stage];
+      const Round round = SharedRound(batch, at.replica, mesh_.data);
+      const bool is_last = at.stage + 1 == mesh_.pipeline;
+      proto::Call& call =
+          AddCall(schedule, round, Intern({Kind::kEvaluate, at.stage, at.part, batch}, [&] {
+                    const Graph& graph = stage.forward.graph;
+                    return BucketCollectives(is_last ? Chain(graph, graphs_.Totals(stage)) : graph);
+                  }));
+      AddTransfers(stage.forward, at.stage - 1, at.stage + 1, call);
+      if (is_last) return;
+      AddCall(schedule, round, Intern({Kind::kTotals, at.stage, at.part, batch}, [&] {
+                return BucketCollectives(graphs_.Totals(stage));
+              }));
+    });
   }
 
  private:
-  struct Variant {
-    int64_t samples = 0;  // With none, the sums are zeros.
-    bool accumulates = false;
-    bool updates = false;
+  enum class Kind : uint8_t {
+    kInitialize,
+    kBegin,
+    kForward,
+    kBackward,
+    kUpdate,
+    kEvaluate,
+    kTotals
+  };
+  struct GraphKey {
+    Kind kind = Kind::kInitialize;
+    int stage = 0;
+    int part = 0;
+    int64_t samples = 0;
+    bool is_idle = false;
+    int64_t updated_batch = 0;  // If it ends with the update.
 
-    auto operator<=>(const Variant&) const = default;
+    auto operator<=>(const GraphKey&) const = default;
   };
 
-  proto::Call& AddCall(proto::Schedule& schedule, int64_t start, const Variant& variant) {
-    const auto [entry, is_new] = graphs_.try_emplace(variant, program_.graphs_size());
-    if (is_new) *program_.add_graphs() = ToProto(GraphOf(variant));
+  proto::Program ForEachRank(
+      int64_t batch, const std::function<void(const MeshPoint&, proto::Schedule&)>& fill) const {
+    proto::Program program;
+    program.set_batch(batch);
+    for (int rank = 0; rank < mesh_.ranks(); ++rank) {
+      const MeshPoint at = mesh_.PointOf(rank);
+      proto::Schedule& schedule = *program.add_schedules();
+      if (!first_ranks_only_ || (at.replica == 0 && at.part == 0)) fill(at, schedule);
+    }
+    return program;
+  }
+
+  // Parts and programs often turn out to need the very same graph.
+  int Intern(const GraphKey& key, const std::function<Graph()>& make) {
+    if (const auto known = numbers_.find(key); known != numbers_.end()) return known->second;
+    Graph graph = make();
+    const auto number = std::ranges::find(made_, graph) - made_.begin();
+    if (number == std::ssize(made_)) {
+      *plan_.add_graphs() = ToProto(graph);
+      made_.push_back(std::move(graph));
+    }
+    return numbers_[key] = static_cast<int>(number);
+  }
+
+  static proto::Call& AddCall(proto::Schedule& schedule, const Round& round, int graph) {
     proto::Call& call = *schedule.add_calls();
-    call.set_graph(entry->second);
-    call.set_begin(start);
-    call.set_end(start + variant.samples);
-    call.set_first_sample(start);
+    call.set_graph(graph);
+    call.set_begin(round.begin);
+    call.set_end(round.end);
+    call.set_first_sample(round.first_sample);
+    call.set_later_micro_batches(round.later_micro_batches);
     return call;
   }
 
-  Graph GraphOf(const Variant& variant) const {
-    Graph graph = variant.samples == 0              ? ZeroSums(full_)
-                  : variant.samples == micro_batch_ ? full_
-                                                    : WithOrderOfFull(sums_of_(variant.samples));
-    if (variant.accumulates) graph = Accumulate(graph);
-    return variant.updates ? Distribute(AddOptimizer(graph, update_), replicas_) : graph;
+  static void AddTransfers(const StagePass& pass, int from, int to, proto::Call& call) {
+    const auto add = [](const Handover& handover, int stage, auto& transfers) {
+      for (const auto& [name, value] : handover) {
+        proto::Transfer& transfer = *transfers.Add();
+        transfer.set_port(name);
+        *transfer.mutable_value() = ToProto(value);
+        transfer.set_stage(stage);
+      }
+    };
+    add(pass.receives, from, *call.mutable_receives());
+    add(pass.sends, to, *call.mutable_sends());
   }
 
-  // Buckets follow the order of the sums, and every replica must have the same ones.
-  Graph WithOrderOfFull(Graph graph) const {
-    std::vector<Port> outputs;
-    for (const Port& output : full_.outputs) {
-      if (const Port* same = FindPort(graph.outputs, output.name)) outputs.push_back(*same);
+  // The first stage's last pass goes on into the update, so that gradients travel while it is still
+  // running. The other stages have to send first, and then have time to spare.
+  void AddStep(int64_t batch, const MeshPoint& at, proto::Schedule& schedule) {
+    const std::optional<int64_t>& micro_batch = training_.recipe.micro_batch;
+    const int64_t size = std::min(batch, micro_batch.value_or(batch));
+    const std::vector<Round> rounds = micro_batch
+                                          ? MicroBatchRounds(batch, size, at.replica, mesh_)
+                                          : std::vector{SharedRound(batch, at.replica, mesh_.data)};
+    const StagePasses& full = graphs_.Passes(Phase::kTrain, size, at.part)[at.stage];
+    const auto update = [&] { return graphs_.Update(full, at, (batch + size - 1) / size); };
+    const int begin =
+        Intern({Kind::kBegin, at.stage, at.part, size}, [&] { return graphs_.Begin(full); });
+    if (!made_[begin].nodes.empty()) AddCall(schedule, rounds.front(), begin);
+
+    const std::vector<PipelineTurn> turns =
+        OneForwardOneBackward(at.stage, mesh_.pipeline, static_cast<int>(rounds.size()));
+    for (const PipelineTurn& turn : turns) {
+      const Round& round = rounds[turn.round];
+      const StagePasses& stage = graphs_.Passes(Phase::kTrain, round.samples, at.part)[at.stage];
+      const StagePass& pass = turn.backward ? stage.backward : stage.forward;
+      const bool updates = at.stage == 0 && &turn == &turns.back();
+      const GraphKey key = {turn.backward ? Kind::kBackward : Kind::kForward,
+                            at.stage,
+                            at.part,
+                            round.samples,
+                            round.is_idle,
+                            updates ? batch : 0};
+      proto::Call& call = AddCall(schedule, round, Intern(key, [&] {
+                                    CheckSameSums(stage, full);
+                                    Graph graph =
+                                        round.is_idle ? WithoutSamples(pass.graph) : pass.graph;
+                                    if (graphs_.accumulates()) graph = Accumulate(std::move(graph));
+                                    return updates ? WithUpdate(std::move(graph), update()) : graph;
+                                  }));
+      call.set_slot(turn.round % (mesh_.pipeline - at.stage));
+      const bool turns_back = turn.backward || at.stage + 1 == mesh_.pipeline;
+      if (!round.is_idle)
+        AddTransfers(pass, at.stage + (turn.backward ? 1 : -1), at.stage + (turns_back ? -1 : 1),
+                     call);
     }
-    if (outputs.size() != full_.outputs.size() || outputs.size() != graph.outputs.size()) {
-      throw BadInput("the model uses other parameters on a smaller batch");
-    }
-    graph.outputs = std::move(outputs);
-    return graph;
+    if (at.stage == 0) return;
+    AddCall(schedule, rounds.back(),
+            Intern({Kind::kUpdate, at.stage, at.part, size, false, batch},
+                   [&] { return BucketCollectives(update()); }));
   }
 
-  std::function<Graph(int64_t)> sums_of_;
-  Graph full_;  // The sums of a micro-batch of the full size.
-  int64_t micro_batch_;
-  const UpdateOptions& update_;
-  int replicas_;
-  proto::Program program_;
-  std::map<Variant, int> graphs_;
+  // Replicas that run different graphs must not order a bucket differently among a pass's
+  // collectives.
+  Graph WithUpdate(Graph pass, const Graph& update) const {
+    if (training_.recipe.micro_batch && mesh_.shard == Shard::kAll)
+      return Chain(std::move(pass), BucketCollectives(update));
+    return BucketCollectives(Chain(std::move(pass), update));
+  }
+
+  const Training& training_;
+  const Parallelism& mesh_;
+  bool first_ranks_only_;
+  StepGraphs graphs_;
+  proto::Plan& plan_;
+  std::map<GraphKey, int> numbers_;
+  std::vector<Graph> made_;  // As in the plan.
 };
 
 }  // namespace
 
-proto::Program TrainingProgram(const ForwardTracer& forward, int64_t batch,
-                               const std::vector<std::string>& parameters, const Recipe& recipe,
-                               int replicas) {
-  const auto sums_of = [&](int64_t samples) {
-    return ExtractSums(
-        InPrecisionOf(recipe, Simplify(Differentiate(Simplify(forward(samples)), parameters))));
-  };
-  const int64_t samples = std::min(batch, recipe.micro_batch.value_or(batch));
-  SumsGraph sums = sums_of(samples);
-  UpdateOptions update = {recipe.optimizer,
-                          recipe.clip_norm,
-                          {recipe.no_decay.begin(), recipe.no_decay.end()},
-                          std::move(sums.folded)};
-  if (!recipe.micro_batch) return ShardedProgram(AddOptimizer(sums.graph, update), batch, replicas);
-
-  const int64_t micro_batches = (batch + samples - 1) / samples;
-  update.micro_batches = micro_batches;
-  return MicroBatchedProgram([&](int64_t fewer) { return sums_of(fewer).graph; },
-                             std::move(sums.graph), samples, update, replicas)
-      .Build(batch, micro_batches);
-}
-
-proto::Program EvaluationProgram(const ForwardTracer& forward, int64_t batch, const Recipe& recipe,
-                                 int replicas) {
-  return ShardedProgram(InPrecisionOf(recipe, Simplify(forward(batch))), batch, replicas);
+void AddPrograms(const Training& training, const Graph& initialize, const ProgramsWanted& wanted,
+                 proto::Plan& plan) {
+  ProgramBuilder builder(training, wanted, plan);
+  *plan.mutable_initialize() = builder.Initialize(initialize);
+  for (int64_t batch : wanted.train_batches) *plan.add_train() = builder.Train(batch);
+  for (int64_t batch : wanted.eval_batches) *plan.add_evaluate() = builder.Evaluate(batch);
 }
 
 }  // namespace lockstep

@@ -1,31 +1,27 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <string>
 #include <vector>
 
-#include "engine/graph/graph.h"
-#include "engine/training/recipe.h"
+#include "engine/training/step_graphs.h"
 
-// From forward graphs to what each replica runs.
 namespace lockstep {
 
 namespace proto {
-class Program;
+class Plan;
 }
 
-// The forward graph of a batch of that many samples, written for one device. It reads port::Field
-// and the model's variables, and gives port::kLoss and kTargets, and the state that it writes.
-using ForwardTracer = std::function<Graph(int64_t samples)>;
+struct ProgramsWanted {
+  std::vector<int64_t> train_batches;  // Every size of global batch that will occur.
+  std::vector<int64_t> eval_batches;
+  // Only for the first rank of each stage, which has the most to hold and to do. Such a plan cannot
+  // run.
+  bool first_ranks_only = false;
+};
 
-// One step on a global batch: backward, the exchange of gradients and the update of `parameters`.
-proto::Program TrainingProgram(const ForwardTracer& forward, int64_t batch,
-                               const std::vector<std::string>& parameters, const Recipe& recipe,
-                               int replicas);
-
-// The outputs of `forward`, summed over a global batch.
-proto::Program EvaluationProgram(const ForwardTracer& forward, int64_t batch, const Recipe& recipe,
-                                 int replicas);
+// Adds what each rank runs: its schedules, and the graphs that they call. `initialize` gives the
+// first values of the state, as if for one device.
+void AddPrograms(const Training& training, const Graph& initialize, const ProgramsWanted& wanted,
+                 proto::Plan& plan);
 
 }  // namespace lockstep

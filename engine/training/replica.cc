@@ -3,82 +3,27 @@
 #include <array>
 #include <cstddef>
 #include <cstring>
-#include <map>
+#include <utility>
 
-#include "engine/graph/wire.h"
-#include "engine/passes/localize.h"
 #include "engine/passes/ports.h"
-#include "engine/runtime/workspace.h"
+#include "engine/training/loaded_plan.h"
 #include "kernels/base/error.h"
 #include "proto/plan.pb.h"
 
 namespace lockstep {
-namespace {
-
-struct RandomKey {
-  uint64_t seed;
-  int64_t step;
-  int64_t first_sample;
-};
-
-struct FieldPort {
-  std::string name;
-  size_t index;  // In Batch::fields.
-  int64_t sample_bytes;
-};
-
-struct LoadedGraph {
-  Executable* executable;
-  std::vector<FieldPort> fields;
-};
-
-// This rank's schedule of a program, and the graphs that it calls.
-struct LoadedProgram {
-  proto::Schedule schedule;
-  std::map<int, LoadedGraph> graphs;
-  SampleRange share;
-};
-
-std::vector<FieldPort> FieldPortsOf(const Graph& graph) {
-  std::vector<FieldPort> fields;
-  for (const auto& [name, value] : graph.inputs) {
-    if (!name.starts_with(port::kFieldPrefix)) continue;
-    TensorType sample = graph.type(value);
-    sample.shape[0] = 1;
-    fields.push_back({name, std::stoul(name.substr(port::kFieldPrefix.size())), sample.bytes()});
-  }
-  return fields;
-}
-
-}  // namespace
 
 class Replica::Impl {
  public:
-  Impl(const proto::Plan& plan, Device& device, Communicator* communicator)
-      : communicator_(communicator),
-        rank_(communicator != nullptr ? communicator->rank() : 0),
+  Impl(const proto::Plan& plan, Device& device, Groups groups)
+      : device_(device),
+        groups_(std::move(groups)),
         seed_(plan.seed()),
-        workspace_(device) {
-    const int ranks = communicator != nullptr ? communicator->size() : 1;
-    if (ranks != plan.replicas()) throw Failure("a plan for ", plan.replicas(), " runs on ", ranks);
-    for (const proto::StateTensor& state : plan.state()) {
-      workspace_.Reserve(state.name(), FromProto(state.type()).bytes());
-    }
-    // These are always written, though a graph may not read them.
-    workspace_.Reserve(port::kKey, sizeof(RandomKey));
-    for (const char* scalar :
-         {port::kStep, port::kLearningRate, port::kLaterMicroBatches, port::kStopVote}) {
-      workspace_.Reserve(scalar, sizeof(float));
-    }
-    workspace_.Reserve(port::kApplied, sizeof(bool));
-    for (const proto::Program& program : plan.train()) Load(Phase::kTrain, program);
-    for (const proto::Program& program : plan.evaluate()) Load(Phase::kEvaluate, program);
-    Executable& initialize = workspace_.Add(FromProto(plan.initialize()));
+        plan_(plan, groups_.rank(), device),
+        workspace_(plan_.workspace()) {
     workspace_.Allocate();
-    workspace_.Set(port::kKey, RandomKey{seed_, 0, 0});
     workspace_.Set(port::kApplied, true);
     workspace_.Set(port::kStopVote, 0.0F);
-    initialize.Run(nullptr);
+    Run(plan_.initialize(), 0, {});
     for (auto& mirror : results_) mirror = device.Mirror(sizeof(StepResult));
   }
 
@@ -86,7 +31,7 @@ class Replica::Impl {
     if (started_ - finished_ == results_.size()) throw Failure("too many steps are open");
     workspace_.Set(port::kStep, static_cast<float>(step));
     workspace_.Set(port::kLearningRate, static_cast<float>(learning_rate));
-    Run(Phase::kTrain, step, batch);
+    Run(Find(Phase::kTrain, batch.global_size), step, batch);
     HostMirror& result = *results_[started_++ % results_.size()];
     const auto fetch = [&](const char* port, size_t offset, int64_t bytes) {
       result.Fetch(workspace_.Find(port, 0, bytes), result.bytes().subspan(offset, bytes));
@@ -108,69 +53,73 @@ class Replica::Impl {
   }
 
   // Every call that may block on the device goes through this.
-  void Supervise(const std::function<void()>& block) {
-    if (communicator_ == nullptr) return block();
-    communicator_->Supervise(block);
-  }
+  void Supervise(const std::function<void()>& block) const { groups_.Supervise(block); }
 
-  const LoadedProgram& Find(Phase phase, int64_t batch) const {
-    const auto program = programs_.find({phase, batch});
-    if (program == programs_.end()) throw Failure("the plan has no program for a batch of ", batch);
-    return program->second;
-  }
+  const LoadedProgram& Find(Phase phase, int64_t batch) const { return plan_.Find(phase, batch); }
 
-  void Run(Phase phase, int64_t step, const Batch& batch) {
-    const LoadedProgram& program = Find(phase, batch.global_size);
+  void Run(const LoadedProgram& program, int64_t step, const Batch& batch) {
     if (batch.range != program.share) throw Failure("a batch holds another replica's samples");
-    for (const proto::Call& call : program.schedule.calls()) {
-      const LoadedGraph& graph = program.graphs.at(call.graph());
-      for (const FieldPort& field : graph.fields) WriteField(field, batch, call);
-      workspace_.Set(port::kKey, RandomKey{seed_, step, call.first_sample()});
-      workspace_.Set(port::kLaterMicroBatches, static_cast<float>(call.later_micro_batches()));
-      sent_bytes_ += graph.executable->Run(communicator_);
+    for (const LoadedCall& call : program.calls) {
+      Queue(call.receives, call.slot, receives_);
+      Exchange();
+      for (const FieldPort& field : call.graph->fields) WriteField(field, batch, call.samples);
+      workspace_.Set(port::kKey, RandomKey{seed_, step, call.first_sample});
+      workspace_.Set(port::kLaterMicroBatches, static_cast<float>(call.later_micro_batches));
+      Executable& executable = *call.graph->executable;
+      sent_bytes_ += executable.Run(groups_, call.slot % executable.bindings());
+      Queue(call.sends, call.slot, sends_);
     }
+    Exchange();
   }
 
   Workspace& workspace() { return workspace_; }
   int64_t sent_bytes() const { return sent_bytes_; }
 
  private:
-  void Load(Phase phase, const proto::Program& program) {
-    LoadedProgram& loaded = programs_[{phase, program.batch()}];
-    loaded.schedule = program.schedules(rank_);
-    const auto& calls = loaded.schedule.calls();
-    loaded.share = {calls.begin()->begin(), calls.rbegin()->end()};
-    for (const proto::Call& call : calls) {
-      if (loaded.graphs.contains(call.graph())) continue;
-      const Graph graph = Localize(FromProto(program.graphs(call.graph())), rank_);
-      loaded.graphs[call.graph()] = {&workspace_.Add(graph), FieldPortsOf(graph)};
-    }
+  void Queue(const std::vector<SlotTransfer>& transfers, int slot,
+             std::vector<collective::Transfer>& queue) const {
+    for (const auto& [name, bytes, stage] : transfers)
+      queue.push_back({stage, workspace_.Find(name, 0, bytes, slot), bytes});
   }
 
-  void WriteField(const FieldPort& field, const Batch& batch, const proto::Call& call) {
+  // Neighbours send to each other at the same time, so neither may wait for its send alone.
+  void Exchange() {
+    if (sends_.empty() && receives_.empty()) return;
+    Communicator& pipeline = groups_.Find(kPipelineGroup);
+    pipeline.Wait(
+        pipeline.Start(collective::Exchange{sends_, receives_}, DType::kU8, device_.stream()),
+        device_.stream());
+    for (const collective::Transfer& send : sends_) sent_bytes_ += send.count;
+    sends_.clear();
+    receives_.clear();
+  }
+
+  void WriteField(const FieldPort& field, const Batch& batch, const SampleRange& samples) {
     if (field.index >= batch.fields.size() ||
         std::ssize(batch.fields[field.index]) < batch.range.size() * field.sample_bytes) {
       throw Failure("a batch lacks samples of the shape that the plan was made for");
     }
     workspace_.Write(field.name,
                      std::span(batch.fields[field.index])
-                         .subspan((call.begin() - batch.range.begin) * field.sample_bytes,
-                                  (call.end() - call.begin()) * field.sample_bytes));
+                         .subspan((samples.begin - batch.range.begin) * field.sample_bytes,
+                                  samples.size() * field.sample_bytes));
   }
 
-  Communicator* communicator_;
-  int rank_;
+  Device& device_;
+  Groups groups_;
   uint64_t seed_;
-  Workspace workspace_;
-  std::map<std::pair<Phase, int64_t>, LoadedProgram> programs_;
+  LoadedPlan plan_;
+  Workspace& workspace_;
+  std::vector<collective::Transfer> sends_;
+  std::vector<collective::Transfer> receives_;
   int64_t sent_bytes_ = 0;
   std::array<std::unique_ptr<HostMirror>, 2> results_;  // Of the steps that are open.
   size_t started_ = 0;
   size_t finished_ = 0;
 };
 
-Replica::Replica(const proto::Plan& plan, Device& device, Communicator* communicator)
-    : impl_(std::make_unique<Impl>(plan, device, communicator)) {}
+Replica::Replica(const proto::Plan& plan, Device& device, Groups groups)
+    : impl_(std::make_unique<Impl>(plan, device, std::move(groups))) {}
 
 Replica::~Replica() = default;
 
@@ -199,7 +148,7 @@ EvalSums Replica::Evaluate(const Batch& batch) {
   Workspace& workspace = impl_->workspace();
   EvalSums sums;
   impl_->Supervise([&] {
-    impl_->Run(Phase::kEvaluate, 0, batch);
+    impl_->Run(impl_->Find(Phase::kEvaluate, batch.global_size), 0, batch);
     sums = {workspace.Get<float>(port::kLoss), workspace.Get<float>(port::kCorrect),
             workspace.Get<float>(port::kTargets)};
   });

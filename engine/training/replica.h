@@ -5,17 +5,16 @@
 #include <span>
 #include <string>
 
+#include "comm/groups.h"
 #include "engine/data/batch.h"
+#include "engine/training/phase.h"
 
 namespace lockstep {
 
-class Communicator;
 class Device;
 namespace proto {
 class Plan;
 }
-
-enum class Phase : uint8_t { kTrain, kEvaluate };
 
 // The same on every replica.
 struct StepResult {
@@ -35,9 +34,9 @@ struct EvalSums {
 // One rank's part of a plan, ready to run: its state, and its programs bound to a device.
 class Replica {
  public:
-  // Compiles every program and initialises the state that is not `from_file`. The communicator
-  // is null for a plan of one replica. It and the device must outlive this object.
-  Replica(const proto::Plan& plan, Device& device, Communicator* communicator);
+  // Compiles every program and initialises the state that is not `from_file`. The device must
+  // outlive this object.
+  Replica(const proto::Plan& plan, Device& device, Groups groups = Groups());
   ~Replica();
 
   // The samples that this replica needs from a global batch of that size; possibly none.
@@ -55,11 +54,11 @@ class Replica {
   void VoteToStop();
   EvalSums Evaluate(const Batch& batch);
 
-  // Copy a range of a state tensor, from byte `offset` of its row-major form.
+  // Copy a range of this rank's shard of a state tensor, from its byte `offset`: see StateShards.
   void ReadState(const std::string& name, int64_t offset, std::span<std::byte> to);
   void WriteState(const std::string& name, int64_t offset, std::span<const std::byte> from);
 
-  // What this replica has given to collectives so far.
+  // What this replica has sent so far.
   int64_t sent_bytes() const;
 
  private:

@@ -6,15 +6,17 @@
 #include "engine/models/models.h"
 #include "engine/nn/binding.h"
 #include "engine/ops/ops.h"
+#include "engine/ops/placement_ops.h"
 #include "engine/ops/random.h"
 #include "engine/ops/registry.h"
 #include "engine/optim/optimizer.h"
-#include "engine/passes/add_optimizer.h"
 #include "engine/passes/differentiate.h"
 #include "engine/passes/ports.h"
+#include "engine/passes/update.h"
+#include "engine/sharding/blocks.h"
+#include "engine/sharding/tensor_split.h"
 #include "engine/training/objective.h"
 #include "engine/training/programs.h"
-#include "engine/training/replica.h"
 #include "kernels/base/error.h"
 #include "proto/plan.pb.h"
 
@@ -56,7 +58,7 @@ TracedForward TraceForward(Module& module, const SampleSpec& spec, Loss loss, Ph
   } else {
     trace.Output(port::kCorrect, objective.correct);
   }
-  return {trace.Finish(), objective.classes};
+  return {MarkBlocks(trace.Finish()), objective.classes};
 }
 
 // The rows of the smallest table that the batch's inputs index.
@@ -80,30 +82,66 @@ bool Lists(const std::vector<std::string>& names, const std::string& name) {
   return std::find(names.begin(), names.end(), name) != names.end();
 }
 
-// Lists the job's state, and traces the graph that gives it its first values.
-void AddState(Module& module, const std::vector<std::string>& trained, const Recipe& recipe,
-              const Workload& workload, proto::Plan& plan) {
+// Lists the job's state, and returns the graph that gives it its first values.
+Graph AddState(Module& module, const Training& training, const Workload& workload,
+               proto::Plan& plan) {
   Trace trace;
   const RandomScope random(trace.Input(port::kKey, RandomScope::KeyType()));
   const auto add = [&](const std::string& name, const Tensor& first,
                        proto::StateTensor::Role role) {
+    const StateShards& shards = training.state.at(name);
     proto::StateTensor& state = *plan.add_state();
     state.set_name(name);
-    *state.mutable_type() = ToProto(first.type());
+    *state.mutable_value() = ToProto(Value{shards.type, shards.over_tensor});
     state.set_role(role);
     state.set_from_file(Lists(workload.from_file, name));
+    state.mutable_stages()->Assign(shards.stages.begin(), shards.stages.end());
+    state.set_over_data(shards.over_data);
     if (!state.from_file()) trace.Output(name, first);
   };
   for (const NamedVariable& named : module.Variables()) {
     add(named.name, named.InitialValue(),
         named.variable->trainable ? proto::StateTensor::PARAMETER : proto::StateTensor::BUFFER);
-    if (!Lists(trained, named.name)) continue;
-    for (const std::string& slot : OptimizerSlots(recipe.optimizer)) {
-      add(OptimizerStateName(slot, named.name), Full(named.variable->type, 0),
-          proto::StateTensor::OPTIMIZER);
+    for (const std::string& slot : OptimizerSlots(training.recipe.optimizer)) {
+      const std::string name = OptimizerStateName(slot, named.name);
+      if (training.state.contains(name))
+        add(name, Full(named.variable->type, 0), proto::StateTensor::OPTIMIZER);
     }
   }
-  *plan.mutable_initialize() = ToProto(trace.Finish());
+  return trace.Finish();
+}
+
+void AddGroups(const Training& training, proto::Plan& plan) {
+  const Parallelism& mesh = training.mesh;
+  std::set<std::string> groups;
+  if (mesh.data > 1) groups.insert(kDataGroup);
+  if (mesh.tensor > 1) groups.insert(kTensorGroup);
+  if (mesh.pipeline > 1) groups.insert({kPipelineGroup, mesh.ModelGroup()});
+  for (const std::string& name : training.parameters) {
+    const std::vector<int>& stages = training.state.at(name).stages;
+    if (stages.size() > 1) groups.insert(GroupOfStages(stages));
+  }
+  plan.mutable_groups()->Assign(groups.begin(), groups.end());
+}
+
+std::vector<int> StagesOf(const std::vector<int>& blocks, const Parallelism& mesh) {
+  std::set<int> stages;
+  for (int block : blocks) stages.insert(mesh.StageOf(block));
+  if (stages.empty()) return {0};
+  return {stages.begin(), stages.end()};
+}
+
+// Every trace must put the state in the stages where the first one did.
+void CheckStages(const Graph& forward, const Training& training) {
+  const Parallelism& mesh = training.mesh;
+  if (mesh.pipeline == 1) return;
+  bool agrees = BlockNames(forward).size() == mesh.stage_of_block.size();
+  for (const auto& [name, blocks] : BlocksReading(forward)) {
+    for (int block : blocks) agrees = agrees && training.state.at(name).IsIn(mesh.StageOf(block));
+  }
+  if (!agrees)
+    throw BadInput(
+        "the model runs its modules in another order for some batches, so it cannot be a pipeline");
 }
 
 }  // namespace
@@ -114,8 +152,11 @@ TracedModel::TracedModel(const ModelConfig& config, const SampleSpec& samples, L
 TracedModel::TracedModel(std::unique_ptr<Module> module, const SampleSpec& samples, Loss loss)
     : module_(std::move(module)), samples_(samples), loss_(loss) {
   // The smallest batch that every layer can train on.
-  const auto [forward, classes] = TraceForward(*module_, samples, loss, Phase::kTrain, 2);
-  if (loss == Loss::kCrossEntropy) classes_ = classes;
+  TracedForward traced = TraceForward(*module_, samples, loss, Phase::kTrain, 2);
+  if (loss == Loss::kCrossEntropy) classes_ = traced.classes;
+  forward_ = std::make_unique<Graph>(std::move(traced.graph));
+  const Graph& forward = *forward_;
+  blocks_ = BlockNames(forward);
   vocabulary_ = VocabularyOf(forward);
 
   std::vector<std::string> parameters;
@@ -132,33 +173,50 @@ TracedModel::TracedModel(std::unique_ptr<Module> module, const SampleSpec& sampl
 
 TracedModel::~TracedModel() = default;
 
-proto::Plan TracedModel::Compile(const Recipe& recipe, const Workload& workload) const {
-  std::vector<std::string> trained;
+Training TracedModel::Arrange(const Recipe& recipe, const Parallelism& mesh) const {
+  Training training = {.recipe = recipe, .mesh = mesh};
+  std::map<std::string, Placement> split = ChooseTensorSplit(*forward_, mesh.tensor);
+  std::map<std::string, std::vector<int>> readers = BlocksReading(*forward_);
   for (const auto& [name, type, trainable, used] : tensors_) {
-    if (trainable && used && !Lists(recipe.frozen, name)) trained.push_back(name);
+    const bool is_trained = trainable && used && !Lists(recipe.frozen, name);
+    const bool shares_rows =
+        mesh.shard == Shard::kAll ? trainable : mesh.shard == Shard::kOptimizer && is_trained;
+    const StateShards shards = {type, StagesOf(readers[name], mesh), split[name],
+                                shares_rows && mesh.data > 1 && type.shape.size() > 1};
+    if (!trainable && shards.stages.size() > 1)
+      throw BadInput("two pipeline stages would both write ", name, ". Use fewer stages");
+    training.state[name] = shards;
+    if (!is_trained) continue;
+    training.parameters.push_back(name);
+    for (const std::string& slot : OptimizerSlots(recipe.optimizer))
+      training.state[OptimizerStateName(slot, name)] = shards;
   }
-  if (trained.empty()) {
+  if (training.parameters.empty()) {
     throw BadInput(
         "there is nothing to train: the loss depends on no parameter that is not frozen");
   }
-  const auto tracer = [this](Phase phase) {
-    return [this, phase](int64_t samples) {
-      return TraceForward(*module_, samples_, loss_, phase, samples).graph;
-    };
+  training.forward = [this](Phase phase, int64_t samples) {
+    return TraceForward(*module_, samples_, loss_, phase, samples).graph;
   };
+  return training;
+}
 
+proto::Plan TracedModel::Compile(const Recipe& recipe, const Workload& workload) const {
+  Training training = Arrange(recipe, workload.mesh);
+  training.forward = [&training, trace = training.forward](Phase phase, int64_t samples) {
+    Graph forward = trace(phase, samples);
+    CheckStages(forward, training);
+    return forward;
+  };
   proto::Plan plan;
-  plan.set_replicas(workload.replicas);
+  plan.set_data(workload.mesh.data);
+  plan.set_tensor(workload.mesh.tensor);
+  plan.set_pipeline(workload.mesh.pipeline);
   plan.set_seed(recipe.seed);
-  AddState(*module_, trained, recipe, workload, plan);
-  for (int64_t batch : workload.train_batches) {
-    *plan.add_train() =
-        TrainingProgram(tracer(Phase::kTrain), batch, trained, recipe, workload.replicas);
-  }
-  for (int64_t batch : workload.eval_batches) {
-    *plan.add_evaluate() =
-        EvaluationProgram(tracer(Phase::kEvaluate), batch, recipe, workload.replicas);
-  }
+  AddGroups(training, plan);
+  const Graph initialize = AddState(*module_, training, workload, plan);
+  AddPrograms(training, initialize,
+              {workload.train_batches, workload.eval_batches, workload.first_ranks_only}, plan);
   return plan;
 }
 

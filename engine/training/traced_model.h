@@ -8,11 +8,14 @@
 
 #include "engine/data/batch.h"
 #include "engine/models/model_config.h"
+#include "engine/sharding/parallelism.h"
 #include "engine/training/recipe.h"
 
 namespace lockstep {
 
 class Module;
+struct Graph;
+struct Training;
 namespace proto {
 class Plan;
 }
@@ -26,10 +29,11 @@ struct ModelTensor {
 
 // What a job runs on.
 struct Workload {
-  int replicas = 1;
+  Parallelism mesh;
   std::vector<int64_t> train_batches;  // Every size of global batch that will occur.
   std::vector<int64_t> eval_batches;
   std::vector<std::string> from_file;  // Model tensors whose first value the caller writes.
+  bool first_ranks_only = false;       // As ProgramsWanted has it.
 };
 
 // A model with its loss, checked against the data's shapes. It holds no weights, so it can plan
@@ -48,6 +52,13 @@ class TracedModel {
   // Inputs that index an embedding must be below this.
   std::optional<int64_t> vocabulary() const { return vocabulary_; }
 
+  // By block, which is what a pipeline stage is made of: the module that it starts with.
+  const std::vector<std::string>& blocks() const { return blocks_; }
+
+  // Settles what is trained and where the state lies. The result refers to this object. Throws
+  // kBadInput if nothing is trained, or the model cannot be cut into those stages.
+  Training Arrange(const Recipe& recipe, const Parallelism& mesh) const;
+
   // Traces, differentiates, adds the optimizer and partitions. Throws kBadInput if some batch
   // cannot be trained, as one value per channel cannot under batch norm.
   proto::Plan Compile(const Recipe& recipe, const Workload& workload) const;
@@ -56,6 +67,8 @@ class TracedModel {
   std::unique_ptr<Module> module_;
   SampleSpec samples_;
   Loss loss_;
+  std::unique_ptr<Graph> forward_;  // For training, on two samples.
+  std::vector<std::string> blocks_;
   std::vector<ModelTensor> tensors_;
   std::optional<int64_t> classes_;
   std::optional<int64_t> vocabulary_;

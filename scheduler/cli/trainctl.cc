@@ -12,6 +12,7 @@
 #include "scheduler/doctor/findings_text.h"
 #include "scheduler/launch/detach.h"
 #include "scheduler/launch/follower.h"
+#include "scheduler/launch/show_plan.h"
 #include "scheduler/render/render.h"
 #include "scheduler/report/run_json.h"
 #include "scheduler/rpc/certificates.h"
@@ -21,7 +22,9 @@ DEFINE_bool(fresh, false,
             "launch: move a run that is in the way to OUTPUT.old-N, and train from the start");
 DEFINE_bool(detach, false, "launch: return once the job is training, and leave it running");
 DEFINE_bool(follow, false, "logs: go on printing until the run ends");
-DEFINE_bool(json, false, "status, wait, stop, doctor: print JSON");
+DEFINE_bool(json, false, "plan, status, wait, stop, doctor: print JSON");
+DEFINE_bool(dot, false, "plan: draw the partitioned graph, for Graphviz");
+DEFINE_string(cluster, "", "plan: a file that describes the workers, in place of those at hand");
 DEFINE_string(for, "", "render: kubernetes or slurm");
 DEFINE_int32(nodes, 0, "render: pods or Slurm nodes; by default as many as cluster.workers needs");
 DEFINE_int32(gpus_per_node, 0, "render: GPUs, and so workers, on each node; with none, one worker");
@@ -41,6 +44,7 @@ namespace {
 constexpr CommandSpec kTrainctl = {
     .name = "trainctl",
     .usage = R"(Usage: trainctl launch JOB [KEY=VALUE...] [--fresh] [--detach]
+       trainctl plan JOB [KEY=VALUE...] [--cluster FILE] [--json | --dot]
        trainctl status RUN | logs RUN [--follow] | wait RUN | stop RUN
        trainctl render JOB [KEY=VALUE...] --for kubernetes|slurm [FLAG...]
        trainctl certs DIR
@@ -49,6 +53,9 @@ constexpr CommandSpec kTrainctl = {
 launch checks the job file JOB, and trains it: on this machine, on the daemons of
 cluster.hosts, or as the processes of mpirun or srun. Each KEY is a dotted key of
 the job file, and VALUE is YAML that replaces it, as in optimizer.lr=3e-4.
+
+plan shows how a launch would split the job, and the memory and time that it
+predicts. It starts no worker.
 
 status, logs, wait and stop take a run directory. wait exits with the run's code.
 stop ends the job after a step that all its workers agree on.
@@ -104,6 +111,19 @@ int LaunchCommand(const CommandLine& line) {
   const Outcome outcome = Launch(request, rank);
   if (outcome.state != JobState::kDone) std::cerr << "trainctl: " + outcome.message + "\n";
   return outcome.exit_code();
+}
+
+int PlanCommand(const CommandLine& line) {
+  using Form = PlanRequest::Form;
+  if (FLAGS_json && FLAGS_dot) throw BadInput("give --json or --dot, not both");
+  if (line.flags.contains("cluster") && FLAGS_cluster.empty())
+    throw BadInput("--cluster needs a file");
+  const Form form = FLAGS_json ? Form::kJson : Form::kText;
+  const ShownPlan plan = ShowPlan(
+      {JobFile(line), Overrides(line), FLAGS_cluster, FLAGS_dot ? Form::kDot : form, BuildName()});
+  for (const std::string& warning : plan.warnings) std::cerr << "warning: " << warning << '\n';
+  if (!(std::cout << plan.text << std::flush)) throw Failure("cannot write to stdout");
+  return 0;
 }
 
 int StatusCommand(const CommandLine& line) {
@@ -188,6 +208,7 @@ struct Subcommand {
 
 constexpr std::array kSubcommands = {
     Subcommand{"launch", "fresh detach", LaunchCommand},
+    Subcommand{"plan", "json dot cluster", PlanCommand},
     Subcommand{"status", "json", StatusCommand},
     Subcommand{"logs", "follow", LogsCommand},
     Subcommand{"wait", "json", WaitCommand},

@@ -68,40 +68,60 @@ void Coordinator::OnReport(ConnectionId from, const proto::Report& report) {
   if (report.generation() != generation_) return;
   if (report.has_heartbeat()) {
     Absorb(rank, report.heartbeat());
-  } else if (stage_ != Stage::kJoining && stage_ < Stage::kEnding) {
+  } else if (stage_ > Stage::kPlanning && stage_ < Stage::kEnding) {
     Handle(rank, report);
   }
 }
 
-void Coordinator::StartGeneration() {
-  std::vector<proto::Command::Prepare> places;
+void Coordinator::Seat() {
   try {
-    places = SeatWorkers(hellos_, options_.equipment);
+    places_ = SeatWorkers(hellos_, options_.equipment);
   } catch (const Error& error) {
     return Fail(error);
   }
   status_.state = JobState::kStarting;
-  if (options_.workers > 1) status_.backend = places.front().transport();
-  stage_ = Stage::kPreparing;
+  if (options_.workers > 1) status_.backend = places_.front().transport();
+  for (proto::Command::Prepare& place : places_) {
+    WorkerStatus& worker = status_.workers[place.rank()];
+    worker.threads = place.threads();
+    if (place.device() != "cpu") absl::StrAppend(&worker.device, ":", place.device_index());
+    place.set_heartbeat_milliseconds(HeartbeatInterval(place.rank(), options_.failure_timeout) /
+                                     std::chrono::milliseconds(1));
+  }
+  stage_ = Stage::kPlanning;
+  observer_.OnMilestone(status_);
+  if (!options_.work.empty()) Prepare(options_.work, 1);
+}
+
+void Coordinator::Survey(const proto::Command::Survey& survey) {
+  surveys_.assign(options_.workers, "");
+  StartGeneration(Stage::kSurveying, "", &survey);
+}
+
+void Coordinator::Prepare(const std::string& work, int holders) {
+  holders_ = holders;
+  StartGeneration(Stage::kPreparing, work, nullptr);
+  if (stop_ && stage_ == Stage::kPreparing) BroadcastStop();
+}
+
+void Coordinator::StartGeneration(Stage stage, const std::string& work,
+                                  const proto::Command::Survey* survey) {
+  if (stage_ != Stage::kPlanning) return;
+  stage_ = stage;
   unfinished_ = options_.workers;
   rendezvous_.emplace(++generation_, outbox_);
-  for (size_t offset = 0; offset < options_.work.size(); offset += kChunkBytes) {
+  for (size_t offset = 0; offset < work.size(); offset += kChunkBytes) {
     const auto command = NewCommand();
-    command->set_work_chunk(options_.work.substr(offset, kChunkBytes));
+    command->set_work_chunk(work.substr(offset, kChunkBytes));
     Broadcast(command);
   }
   for (const auto& [connection, rank] : ranks_) {
     const auto command = NewCommand();
-    proto::Command::Prepare& prepare = *command->mutable_prepare() = std::move(places[rank]);
-    status_.workers[rank].threads = prepare.threads();
-    if (prepare.device() != "cpu")
-      absl::StrAppend(&status_.workers[rank].device, ":", prepare.device_index());
-    prepare.set_heartbeat_milliseconds(HeartbeatInterval(rank, options_.failure_timeout) /
-                                       std::chrono::milliseconds(1));
+    *command->mutable_prepare() = places_[rank];
+    if (survey != nullptr) *command->mutable_prepare()->mutable_survey() = *survey;
     outbox_.Send(connection, command);
     members_[rank].last_heard = clock_.Now();
   }
-  observer_.OnMilestone(status_);
 }
 
 void Coordinator::StartTraining() {
@@ -121,6 +141,10 @@ void Coordinator::Handle(int rank, const proto::Report& report) {
       break;
     case proto::Report::kStoreGet:
       rendezvous_->Get(*members_[rank].connection, report.store_get());
+      break;
+    case proto::Report::kSurveyed:
+      if (stage_ == Stage::kSurveying) surveys_[rank] = report.surveyed();
+      if (AllHaveFinished(rank, Stage::kSurveying)) stage_ = Stage::kPlanning;
       break;
     case proto::Report::kReady:
       if (AllHaveFinished(rank, Stage::kPreparing)) StartTraining();
@@ -166,8 +190,10 @@ void Coordinator::Absorb(int rank, const proto::Report::Heartbeat& heartbeat) {
   }
 }
 
-void Coordinator::ReadState(const std::string& name, int64_t offset, std::span<std::byte> to) {
-  const std::optional<ConnectionId> holder = members_.front().connection;
+void Coordinator::ReadState(int rank, const std::string& name, int64_t offset,
+                            std::span<std::byte> to) {
+  const std::optional<ConnectionId> holder = members_.at(rank).connection;
+  read_from_ = rank;
   unread_ = to;
   if (stage_ != Stage::kTrained || !holder) return;
   const auto size = static_cast<int64_t>(to.size());
@@ -182,7 +208,8 @@ void Coordinator::ReadState(const std::string& name, int64_t offset, std::span<s
 }
 
 void Coordinator::ReceiveState(int rank, const std::string& bytes) {
-  if (rank != 0 || !reading() || bytes.size() != std::min<size_t>(kChunkBytes, unread_.size())) {
+  if (rank != read_from_ || !reading() ||
+      bytes.size() != std::min<size_t>(kChunkBytes, unread_.size())) {
     Blame({.rank = rank, .what = "sent state that was not asked for"});
     return;
   }

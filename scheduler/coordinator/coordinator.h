@@ -20,7 +20,7 @@ namespace lockstep {
 struct CoordinatorOptions {
   std::string address;
   ProcessIdentity launch;
-  std::string work;  // A serialized proto::Work.
+  std::string work;  // A serialized proto::Work, if it is known before the workers have joined.
   int64_t steps = 1;
   int workers = 1;
   std::string build;  // Each worker's must be the same.
@@ -37,6 +37,8 @@ class Coordinator {
  public:
   enum class Stage : uint8_t {
     kJoining,
+    kPlanning,  // The owner calls Prepare, or first Survey.
+    kSurveying,
     kPreparing,
     kTraining,
     kTrained,  // The owner reads the state that it wants, then calls Complete.
@@ -54,9 +56,21 @@ class Coordinator {
   void Tick();
   Duration tick_interval() const;
 
-  // Starts filling `to` from byte `offset` of a state tensor. `to` must stay valid for as long as
-  // reading() is true. If the stage is still kTrained after that, it has been filled.
-  void ReadState(const std::string& name, int64_t offset, std::span<std::byte> to);
+  // By rank, once all have joined.
+  const std::vector<proto::Report::Hello>& hellos() const { return hellos_; }
+  const std::vector<proto::Command::Prepare>& places() const { return places_; }
+  // Has the workers measure themselves, in a generation of its own. The stage then is kPlanning
+  // again.
+  void Survey(const proto::Command::Survey& survey);
+  const std::vector<std::string>& surveys() const { return surveys_; }
+  // `work` is a serialized proto::Work. Once training is over, only the first `holders` ranks are
+  // needed.
+  void Prepare(const std::string& work, int holders);
+
+  // Starts filling `to` from byte `offset` of a rank's shard of a state tensor. `to` must stay
+  // valid for as long as reading() is true. If the stage is still kTrained after that, it has been
+  // filled.
+  void ReadState(int rank, const std::string& name, int64_t offset, std::span<std::byte> to);
   bool reading() const { return stage_ == Stage::kTrained && !unread_.empty(); }
 
   // These settle the outcome.
@@ -96,7 +110,8 @@ class Coordinator {
   void Refuse(ConnectionId connection, const std::string& why);
   void AwaitWorkers(Duration now);
   std::string WhoHasJoined() const;
-  void StartGeneration();
+  void Seat();
+  void StartGeneration(Stage stage, const std::string& work, const proto::Command::Survey* survey);
   void StartTraining();
   void Handle(int rank, const proto::Report& report);
   void Absorb(int rank, const proto::Report::Heartbeat& heartbeat);
@@ -106,6 +121,7 @@ class Coordinator {
   void Lose(Fault fault);
   void Blame(Fault fault);
   void CheckSilence(Duration now);
+  void BroadcastStop();
   void End(Outcome outcome);
   void Conclude();
   std::string Moment() const;
@@ -122,11 +138,15 @@ class Coordinator {
   Duration deadline_;  // For joining, for better evidence of a fault, or for ending.
   int64_t generation_ = 0;
   std::optional<Rendezvous> rendezvous_;
-  std::vector<proto::Report::Hello> hellos_;  // By rank.
-  Duration next_reminder_;                    // That workers are late.
-  std::vector<Member> members_;               // By rank.
-  std::map<ConnectionId, int> ranks_;         // Of the members that are not gone.
-  int unfinished_;                            // Members that have yet to finish this stage.
+  std::vector<proto::Report::Hello> hellos_;     // By rank.
+  Duration next_reminder_;                       // That workers are late.
+  std::vector<Member> members_;                  // By rank.
+  std::map<ConnectionId, int> ranks_;            // Of the members that are not gone.
+  int unfinished_;                               // Members that have yet to finish this stage.
+  std::vector<proto::Command::Prepare> places_;  // By rank.
+  std::vector<std::string> surveys_;             // By rank.
+  int holders_ = 1;
+  int read_from_ = 0;
   std::span<std::byte> unread_;
 
   std::optional<Fault> fault_;

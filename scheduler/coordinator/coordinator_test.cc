@@ -284,7 +284,7 @@ TEST_F(Training, ReportsFromAnotherGenerationChangeNothing) {
 TEST_F(Training, StateIsReadInChunksEvenIfASpareReplicaDies) {
   cluster_.FinishTraining();
   std::vector<std::byte> bytes(2 * kChunkBytes + 5);
-  coordinator_.ReadState("weight", 12, bytes);
+  coordinator_.ReadState(0, "weight", 12, bytes);
   cluster_.Kill(2);
   EXPECT_TRUE(coordinator_.reading());
   cluster_.Settle();
@@ -300,7 +300,7 @@ TEST_F(Training, StateIsReadInChunksEvenIfASpareReplicaDies) {
 TEST_F(Training, LosingTheWorkerThatIsBeingReadFailsTheJob) {
   cluster_.FinishTraining();
   std::vector<std::byte> bytes(8);
-  coordinator_.ReadState("weight", 0, bytes);
+  coordinator_.ReadState(0, "weight", 0, bytes);
   cluster_.Kill(0);
   EXPECT_FALSE(coordinator_.reading());
   coordinator_.Complete();

@@ -48,10 +48,10 @@ void Coordinator::Tick() {
       End({.state = JobState::kFailed});
   } else if (stop_deadline_ && now >= *stop_deadline_) {
     StopNow();
-  } else if (stage_ != Stage::kJoining) {
-    CheckSilence(now);
-  } else {
+  } else if (stage_ == Stage::kJoining) {
     AwaitWorkers(now);
+  } else if (stage_ != Stage::kPlanning) {
+    CheckSilence(now);
   }
 }
 
@@ -77,7 +77,7 @@ void Coordinator::Lose(Fault fault) {
 
 void Coordinator::Blame(Fault fault) {
   if (stage_ >= Stage::kEnding) return;
-  if (stage_ == Stage::kTrained && fault.rank != 0) return;  // Rank 0 has all that is needed.
+  if (stage_ == Stage::kTrained && fault.rank >= holders_) return;
   if (!fault_) deadline_ = clock_.Now() + kWaitForBetterEvidence;
   if (!fault_ || fault.evidence > fault_->evidence) fault_ = std::move(fault);
   if (fault_->evidence == Evidence::kConclusive) End({.state = JobState::kFailed});
@@ -108,10 +108,12 @@ void Coordinator::Stop(int signal, const std::string& cause) {
   }
   if (stage_ == Stage::kJoining) absl::StrAppend(&stop_->message, " with ", WhoHasJoined(), ",");
   // Ranks that have joined MPI can leave it in order only after a step.
-  const bool awaits_step =
-      stage_ == Stage::kPreparing && !stop_deadline_ && status_.backend == "mpi";
+  const bool awaits_step = generation_ > 0 && !stop_deadline_ && status_.backend == "mpi";
   if (stage_ < Stage::kTraining && !awaits_step) return StopNow();
-  if (stage_ > Stage::kTraining) return;
+  if (stage_ == Stage::kPreparing || stage_ == Stage::kTraining) BroadcastStop();
+}
+
+void Coordinator::BroadcastStop() {
   const auto command = NewCommand();
   command->mutable_stop();
   Broadcast(command);

@@ -24,7 +24,7 @@ void Coordinator::Admit(ConnectionId from, const proto::Report::Hello& hello) {
                                 options_.build, ". Install the same Lockstep on every host"),
          .kind = ErrorKind::kBadInput});
   }
-  if (--unfinished_ == 0 && !fault_) StartGeneration();
+  if (--unfinished_ == 0 && !fault_) Seat();
 }
 
 void Coordinator::Refuse(ConnectionId connection, const std::string& why) {

@@ -158,6 +158,13 @@ ModelConfig ModelConfigOf(const proto::Job& job, const Origins& origins) {
     return Gpt2Config{gpt.vocab(), gpt.context(), gpt.layers(),
                       gpt.heads(), gpt.width(),   gpt.dropout()};
   }
+  if (model.has_llama()) {
+    const proto::Model::Llama& llama = model.llama();
+    return LlamaConfig{llama.vocab(),   llama.context(),    llama.layers(),
+                       llama.heads(),   llama.width(),      llama.kv_heads(),
+                       llama.hidden(),  llama.rope_theta(), llama.tie_embeddings(),
+                       llama.dropout(), llama.norm_eps()};
+  }
   SequentialConfig config;
   for (const proto::Layer& layer : model.sequential().layers()) {
     config.origins.push_back(origins.Of(absl::StrCat("model.layers.", config.layers.size())));

@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "absl/strings/match.h"
+#include "proto/machine.pb.h"
 #include "scheduler/job/job_reader.h"
 #include "scheduler/job/job_rules.h"
 #include "scheduler/job/overrides.h"
@@ -15,17 +16,18 @@ namespace lockstep {
 namespace {
 
 // Reads one byte past the limit at most, so that a pipe or a device is safe too.
-std::string ReadJobText(const std::string& path) {
+std::string ReadYamlText(const std::string& path, std::string_view kind) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored)) {
-    throw BadInput(path, ": this is a directory. Name a job file, such as ",
-                   (std::filesystem::path(path) / "job.yaml").string());
+    throw BadInput(path, ": this is a directory. Name a ", kind, " file, such as ",
+                   (std::filesystem::path(path) / kind).string(), ".yaml");
   }
   std::ifstream file(path, std::ios::binary);
   std::string text(kMaxYamlBytes + 1, '\0');
   if (file) file.read(text.data(), static_cast<std::streamsize>(text.size()));
   if (!file && !file.eof()) {
-    throw BadInput(path, ": cannot read the job file: ", std::generic_category().message(errno));
+    throw BadInput(path, ": cannot read the ", kind,
+                   " file: ", std::generic_category().message(errno));
   }
   text.resize(file.gcount());
   return text;
@@ -64,7 +66,7 @@ void FillNameAndOutput(const std::string& path, const Folders& folders, LoadedJo
 LoadedJob LoadJob(const std::string& path, const std::vector<std::string>& overrides,
                   const std::string& volume) {
   if (path.empty()) throw BadInput("the job file's path is empty");
-  YamlNode::Entry root = ParseYaml(ReadJobText(path), path);
+  YamlNode::Entry root = ParseYaml(ReadYamlText(path, "job"), path);
   if (root.value->kind != YamlNode::Kind::kMap) {
     const bool empty = root.value->kind == YamlNode::Kind::kNull;
     throw root.place.Refuse("the file ", empty ? "is empty" : "holds " + root.value->Describe(),
@@ -76,10 +78,22 @@ LoadedJob LoadJob(const std::string& path, const std::vector<std::string>& overr
   Folders folders = FoldersOf(path);
   folders.volume = volume;
   LoadedJob loaded{.origins = Origins(path)};
-  ReadJob(root, folders, loaded);
+  ReadKeys(root, folders, loaded.origins, loaded.job);
   FillNameAndOutput(path, folders, loaded);
   ApplyRules(loaded);
   return loaded;
+}
+
+proto::Machine LoadMachine(const std::string& path) {
+  YamlNode::Entry root = ParseYaml(ReadYamlText(path, "cluster"), path);
+  root.place = {path};
+  if (root.value->kind != YamlNode::Kind::kMap)
+    throw root.place.Refuse(
+        "a cluster file is a map, with keys such as memory and workers_per_host");
+  proto::Machine machine;
+  Origins origins(path);
+  ReadKeys(root, {}, origins, machine);
+  return machine;
 }
 
 }  // namespace lockstep

@@ -75,6 +75,7 @@ cluster:
   hosts: []
   tls_dir: null
   interface: auto
+  memory: auto
 parallel: auto
 )");
 }

@@ -177,8 +177,9 @@ class JobReader {
 
 }  // namespace
 
-void ReadJob(const YamlNode::Entry& root, const Folders& folders, LoadedJob& loaded) {
-  JobReader(folders, loaded.origins).ReadSection(root, "", loaded.job);
+void ReadKeys(const YamlNode::Entry& root, const Folders& folders, Origins& origins,
+              google::protobuf::Message& message) {
+  JobReader(folders, origins).ReadSection(root, "", message);
 }
 
 }  // namespace lockstep

@@ -6,8 +6,9 @@
 
 namespace lockstep {
 
-// Fills `loaded` from the map at `root`, checking each key by itself and giving the others their
-// fixed defaults.
-void ReadJob(const YamlNode::Entry& root, const Folders& folders, LoadedJob& loaded);
+// Fills a job, or another message whose fields are keys, from the map at `root`. It checks each key
+// by itself, and gives the others their fixed defaults.
+void ReadKeys(const YamlNode::Entry& root, const Folders& folders, Origins& origins,
+              google::protobuf::Message& message);
 
 }  // namespace lockstep

@@ -1,7 +1,9 @@
 #include "scheduler/job/job_rules.h"
 
+#include <algorithm>
 #include <set>
 
+#include "absl/strings/str_join.h"
 #include "kernels/base/os/network.h"
 #include "scheduler/job/yaml_tree.h"
 
@@ -27,7 +29,24 @@ void CompleteLayer(proto::Layer& layer, const std::string& key, const Origins& o
   }
 }
 
+void CompleteLlama(proto::Model::Llama& llama, const Origins& origins) {
+  if (llama.width() % (2 * int64_t{llama.heads()}) != 0) {
+    throw origins.ErrorAt("model.heads", "\"model.width\", ", llama.width(),
+                          ", must be a multiple of twice \"model.heads\", ", llama.heads(),
+                          ", since rotary positions pair a head's features");
+  }
+  if (!llama.has_kv_heads()) llama.set_kv_heads(llama.heads());
+  if (llama.heads() % llama.kv_heads() != 0) {
+    throw origins.ErrorAt("model.kv_heads", "\"model.heads\", ", llama.heads(),
+                          ", must be a multiple of \"model.kv_heads\", ", llama.kv_heads());
+  }
+  constexpr int32_t kMultiple = 256;
+  if (!llama.has_hidden())
+    llama.set_hidden((8 * llama.width() / 3 + kMultiple - 1) / kMultiple * kMultiple);
+}
+
 void CompleteModel(proto::Model& model, const Origins& origins) {
+  if (model.has_llama()) CompleteLlama(*model.mutable_llama(), origins);
   for (int i = 0; i < model.sequential().layers_size(); ++i) {
     CompleteLayer(*model.mutable_sequential()->mutable_layers(i), absl::StrCat("model.layers.", i),
                   origins);
@@ -40,12 +59,12 @@ void CompleteModel(proto::Model& model, const Origins& origins) {
 
 template <typename Sequences>
 void CompleteLength(Sequences& data, const proto::Model& model, const Origins& origins) {
-  if (!model.has_gpt2()) {
+  const int32_t context = model.has_llama() ? model.llama().context() : model.gpt2().context();
+  if (context == 0) {
     if (data.length() > 0) return;
     throw origins.ErrorAt("data.length",
                           "missing key \"data.length\", and the model has no context to use");
   }
-  const int32_t context = model.gpt2().context();
   if (data.length() == 0) data.set_length(context);
   if (data.length() > context) {
     throw origins.ErrorAt("data.length", "\"data.length\", ", data.length(),
@@ -105,15 +124,6 @@ void CheckUpdates(const proto::Job& job, const Origins& origins) {
   }
 }
 
-void CheckWorkers(const proto::Job& job, const Origins& origins) {
-  if (job.parallel().has_data() && job.cluster().has_workers() &&
-      job.parallel().data() != job.cluster().workers()) {
-    throw origins.ErrorAt("parallel.data", "\"parallel.data\" is ", job.parallel().data(),
-                          " but \"cluster.workers\" is ", job.cluster().workers(), " (",
-                          origins.Of("cluster.workers"), "). Make them agree, or one of them auto");
-  }
-}
-
 void CompleteHosts(proto::Cluster& cluster, const Origins& origins) {
   constexpr int kMostHosts = 1024;
   if (cluster.hosts_size() > kMostHosts) {
@@ -141,13 +151,45 @@ void CompleteHosts(proto::Cluster& cluster, const Origins& origins) {
 
 }  // namespace
 
+int GivenWorkers(const proto::Parallel& parallel) {
+  return std::max(parallel.data(), 1) * std::max(parallel.tensor(), 1) *
+         std::max(parallel.pipeline(), 1);
+}
+
+void CheckLayout(const LoadedJob& loaded, int workers, const std::string& cause) {
+  const proto::Parallel& parallel = loaded.job.parallel();
+  std::vector<std::string> keys;
+  std::vector<int> sizes;
+  for (const auto& [key, size] : {std::pair{"parallel.data", parallel.data()},
+                                  {"parallel.tensor", parallel.tensor()},
+                                  {"parallel.pipeline", parallel.pipeline()}}) {
+    if (size == 0) continue;
+    keys.emplace_back(key);
+    sizes.push_back(size);
+  }
+  const int given = GivenWorkers(parallel);
+  const bool is_whole = keys.size() == 3;
+  if (is_whole ? workers == given : workers % given == 0) return;
+  throw loaded.origins.ErrorAt(
+      keys.front(), "\"", absl::StrJoin(keys, "\" × \""), "\" is ", absl::StrJoin(sizes, " × "),
+      " but ", cause, is_whole ? ". Make them agree" : ". It must divide the workers", ": use ",
+      given, is_whole ? "" : " or a multiple", ", or leave a key auto");
+}
+
 void ApplyRules(LoadedJob& loaded) {
   proto::Job& job = loaded.job;
   CompleteModel(*job.mutable_model(), loaded.origins);
   CompleteData(*job.mutable_data(), job.model(), loaded.origins);
   CompleteRunLength(*job.mutable_train(), loaded.origins);
   CheckUpdates(job, loaded.origins);
-  CheckWorkers(job, loaded.origins);
+  if (job.cluster().has_workers()) {
+    CheckLayout(loaded, job.cluster().workers(),
+                absl::StrCat("\"cluster.workers\" is ", job.cluster().workers(), " (",
+                             loaded.origins.Of("cluster.workers"), ")"));
+  } else if (GivenWorkers(job.parallel()) > kMostJobWorkers) {
+    throw loaded.origins.ErrorAt("parallel", "this layout takes ", GivenWorkers(job.parallel()),
+                                 " workers, but a job has at most ", kMostJobWorkers);
+  }
   CompleteHosts(*job.mutable_cluster(), loaded.origins);
 }
 

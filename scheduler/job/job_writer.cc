@@ -101,8 +101,9 @@ class JobWriter {
       case Field::CPPTYPE_DOUBLE: {
         const double value =
             item ? r.GetRepeatedDouble(message, f, *item) : r.GetDouble(message, f);
-        out_ << (KeyOf(field).form() == proto::Key::DURATION ? SecondsText(value)
-                                                             : NumberText(value));
+        const proto::Key::Form form = KeyOf(field).form();
+        const auto text = form == proto::Key::DURATION ? SecondsText : NumberText;
+        out_ << (form == proto::Key::BYTES ? ExactBytesText : text)(value);
         return;
       }
       case Field::CPPTYPE_BOOL:

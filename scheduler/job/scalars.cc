@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 
@@ -66,6 +67,27 @@ std::optional<double> ParseSeconds(std::string_view text) {
 }
 
 std::string SecondsText(double seconds) { return absl::FormatDuration(absl::Seconds(seconds)); }
+
+std::optional<double> ParseBytes(std::string_view text) {
+  const size_t end = text.find_last_of("0123456789.") + 1;
+  const std::optional<double> number = ParseNumber(text.substr(0, end));
+  const std::string unit = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text.substr(end)));
+  if (!number || unit.empty() || unit == "b") return number;
+  const size_t power = std::string_view("kmgt").find(unit[0]) + 1;
+  const std::string rest = unit.substr(1);
+  if (power == 0 || (!rest.empty() && rest != "i" && rest != "ib" && rest != "b")) return {};
+  return std::floor(*number * std::pow(rest == "b" ? 1000 : 1024, power));
+}
+
+std::string ExactBytesText(double bytes) {
+  std::string_view unit;
+  for (const std::string_view larger : {"KiB", "MiB", "GiB", "TiB"}) {
+    if (bytes == 0 || std::fmod(bytes, 1024) != 0) break;
+    bytes /= 1024;
+    unit = larger;
+  }
+  return absl::StrFormat("%.16g%s", bytes, unit);
+}
 
 std::string ExpandVariables(std::string_view text, const Place& place) {
   std::string expanded;

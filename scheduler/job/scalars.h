@@ -19,6 +19,9 @@ std::optional<bool> ParseBool(std::string_view text);
 // "500ms", "1h30m", or a number of seconds.
 std::optional<double> ParseSeconds(std::string_view text);
 std::string SecondsText(double seconds);
+// "900MiB", "1.5 GB", "2Gi", or a number of bytes. "2G" is 2GiB, as in Slurm and Docker.
+std::optional<double> ParseBytes(std::string_view text);
+std::string ExactBytesText(double bytes);
 
 // Replaces each ${NAME} from the environment, and each $${ by ${.
 std::string ExpandVariables(std::string_view text, const Place& place);

@@ -25,6 +25,8 @@ bool IsAllowed(const std::string& text, const proto::Key& key) {
 }
 
 std::string DescribeRange(const proto::Key& key) {
+  if (key.form() == proto::Key::BYTES)
+    return key.min() > 1 ? " of at least " + ExactBytesText(key.min()) : "";
   const auto text = [&](double bound) {
     return key.form() == proto::Key::DURATION ? SecondsText(bound)
                                               : absl::StrFormat("%.15g", bound);
@@ -42,6 +44,7 @@ std::string DescribeType(const Field& field) {
   if (key.choices_size() == 1) return key.choices(0);
   if (!key.choices().empty()) return "one of " + absl::StrJoin(key.choices(), ", ");
   if (key.form() == proto::Key::DURATION) return "a duration" + DescribeRange(key);
+  if (key.form() == proto::Key::BYTES) return "a size" + DescribeRange(key) + ", such as 2GiB";
   if (key.form() != proto::Key::PLAIN) return "a path";
   switch (field.cpp_type()) {
     case Field::CPPTYPE_BOOL:
@@ -97,8 +100,8 @@ bool PutParsed(Message& message, const Field& field, const std::string& text) {
       return value.has_value() && Put(message, field, *value);
     }
     case Field::CPPTYPE_DOUBLE: {
-      const auto value =
-          key.form() == proto::Key::DURATION ? ParseSeconds(text) : ParseNumber(text);
+      auto value = key.form() == proto::Key::DURATION ? ParseSeconds(text) : ParseNumber(text);
+      if (key.form() == proto::Key::BYTES) value = ParseBytes(text);
       return value && InRange(*value, key) && Put(message, field, *value);
     }
     case Field::CPPTYPE_STRING: {

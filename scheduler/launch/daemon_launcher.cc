@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <future>
 #include <mutex>
+#include <numeric>
 #include <utility>
 
 #include "kernels/base/os/process.h"
@@ -39,8 +40,15 @@ class DaemonLauncher final : public Launcher {
       sites_[i].first_slot = std::exchange(workers, workers + shares[i].workers);
     }
     std::erase_if(sites_, [](const Site& site) { return site.share.workers == 0; });
+    Crew crew = CrewFor(hardware, workers);
+    crew.site = absl::StrCat(hardware.description, ", ", loaded_.job.cluster().threads());
+    for (const Site& site : sites_) {
+      crew.workers_per_host = std::gcd(crew.workers_per_host, site.share.workers);
+      absl::StrAppend(&crew.site, " ", site.host.name(), "/", site.share.workers);
+    }
     return {.workers = workers,
             .equipment = {hardware.device, hardware.transport},
+            .crew = crew,
             .description = absl::StrCat(hardware.gpus > 0 ? DescribeGpus(hardware, workers) + ","
                                                           : Counted(workers, "worker"),
                                         " on ", Counted(static_cast<int>(sites_.size()), "host")),

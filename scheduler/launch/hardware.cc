@@ -1,5 +1,7 @@
 #include "scheduler/launch/hardware.h"
 
+#include "scheduler/job/job_rules.h"
+
 namespace lockstep {
 
 Hardware ChooseHardware(const LoadedJob& loaded, const std::function<DeviceInventory()>& find_gpus,
@@ -14,7 +16,8 @@ Hardware ChooseHardware(const LoadedJob& loaded, const std::function<DeviceInven
   }
   Hardware hardware;
   if (under_mpirun && cluster.backend() != "gloo") hardware.transport = "mpi";
-  if (job.parallel().has_data()) hardware.workers = job.parallel().data();
+  const int given = GivenWorkers(job.parallel());
+  if (job.parallel().has_data() || given > 1) hardware.workers = given;
   if (cluster.has_workers()) hardware.workers = cluster.workers();
   if (cluster.device() == "cpu") {
     if (!wants_nccl) return hardware;
@@ -40,7 +43,9 @@ Hardware ChooseHardware(const LoadedJob& loaded, const std::function<DeviceInven
   hardware.device = "cuda";
   hardware.gpus = static_cast<int>(found.devices.size());
   hardware.description = found.devices[0].detail;
-  const int workers = hardware.workers.value_or(hardware.gpus);
+  const bool is_settled = cluster.has_workers() || job.parallel().has_data();
+  const int workers = is_settled ? hardware.workers.value_or(given) : hardware.gpus;
+  CheckLayout(loaded, workers, absl::StrCat("the job has ", workers, " GPUs"));
   hardware.workers = workers;
   if (wants_nccl && workers > hardware.gpus) {
     throw loaded.origins.ErrorAt("cluster.backend", "nccl needs a GPU for each of the ", workers,

@@ -2,12 +2,13 @@
 
 #include <utility>
 
+#include "kernels/base/file/atomic_file.h"
 #include "kernels/base/os/process.h"
 #include "kernels/base/os/terminal.h"
 #include "scheduler/launch/detach.h"
 #include "scheduler/launch/run_directory.h"
 #include "scheduler/launch/supervisor.h"
-#include "scheduler/planner/plan_job.h"
+#include "scheduler/planner/plan_report.h"
 #include "scheduler/report/log.h"
 
 namespace lockstep {
@@ -43,7 +44,7 @@ class Launching {
       TurnWorkersAway(/*is_finished=*/false);
       throw;
     }
-    Reporter reporter(paths_, planned_.steps, {PrintWithoutWaiting, TerminalWidth}, SteadyTime);
+    Reporter reporter(paths_, planner_->steps(), {PrintWithoutWaiting, TerminalWidth}, SteadyTime);
     if (!claim_.lock) {
       reporter.Say(absl::StrCat("This job has already finished: its weights are in ",
                                 paths_.model(),
@@ -53,14 +54,19 @@ class Launching {
     }
     ProcessLog().ToFile(paths_.coordinator_log());
     Announce(reporter);
-    Supervisor supervisor(TakeOptions(), *server_, *waiter_, *launcher_, reporter, paths_);
-    return Explain(supervisor.Run(planned_.tensors, [&] { Detach(reporter); }), reporter);
+    Supervisor supervisor(Options(), *server_, *waiter_, *launcher_, reporter, paths_);
+    const auto plan = [&](const Coordinator& joined, const Surveyor& surveyor) {
+      return Plan(joined, surveyor, reporter);
+    };
+    return Explain(supervisor.Run(plan, [&] { Detach(reporter); }), reporter);
   }
 
  private:
   void Check() {
     staffing_ = launcher_->Staff();
-    planned_ = PlanJob(loaded_, staffing_.workers);
+    const Crew& crew = staffing_.crew;
+    planner_ = std::make_unique<JobPlanner>(loaded_, crew.device);
+    planner_->CheckFits(crew.On(UnmeasuredMachineOf(crew, loaded_.job)));
     const Reception reception = launcher_->reception();
     // Until here a signal may simply kill this process, since there is nothing to clear up.
     waiter_ = std::make_unique<EventWaiter>();
@@ -68,6 +74,16 @@ class Launching {
         std::make_unique<ControlServer>(reception.listen, reception.credentials, EventWaiter::Wake);
     address_ = ToString(Endpoint{reception.known_as, server_->address().port});
     claim_ = ClaimRunDirectory(loaded_.job, request_.job_file, request_.fresh);
+  }
+
+  PlannedJob Plan(const Coordinator& joined, const Surveyor& surveyor, Reporter& reporter) {
+    const Crew crew = CrewOf(staffing_.crew, joined.hellos(), joined.places());
+    const proto::Machine machine = MachineOf(crew, loaded_.job, request_.build, surveyor);
+    const Workforce workforce = crew.On(machine);
+    const PlanReport report = {planner_->model(), workforce, planner_->Choose(workforce)};
+    ReplaceFile(paths_.plan(), PlanJson(report));
+    reporter.Say("Layout: " + PlanSummary(report.choice.chosen));
+    return planner_->WorkFor(report.choice.chosen);
   }
 
   void TurnWorkersAway(bool is_finished) {
@@ -82,19 +98,19 @@ class Launching {
     if (claim_.moved_to) reporter.Say("Moved the old run to " + *claim_.moved_to);
     for (const std::string& note : staffing_.notes) reporter.Say("Note: " + note);
     reporter.Say(absl::StrCat("Training ", loaded_.job.name(), " (",
-                              CountParameters(planned_.tensors), " parameters) to step ",
-                              planned_.steps, ": ", staffing_.description));
+                              CountParameters(planner_->model().tensors()), " parameters) to step ",
+                              planner_->steps(), ": ", staffing_.description));
     reporter.Say("Run directory: " + paths_.folder);
     if (staffing_.warning) reporter.Warn(*staffing_.warning);
-    for (const std::string& warning : planned_.warnings) reporter.Warn(warning);
+    if (const auto warning = UnusedParametersWarning(planner_->model().tensors()))
+      reporter.Warn(*warning);
   }
 
-  CoordinatorOptions TakeOptions() {
+  CoordinatorOptions Options() const {
     const proto::Cluster& cluster = loaded_.job.cluster();
     return {.address = address_,
             .launch = {HostName(), ProcessId(), BootId()},
-            .work = std::move(planned_.work),
-            .steps = planned_.steps,
+            .steps = planner_->steps(),
             .workers = staffing_.workers,
             .build = request_.build,
             .equipment = staffing_.equipment,
@@ -130,7 +146,7 @@ class Launching {
   std::unique_ptr<EventWaiter> waiter_;
   std::unique_ptr<Launcher> launcher_;
   Staffing staffing_;
-  PlannedJob planned_;
+  std::unique_ptr<JobPlanner> planner_;
   std::unique_ptr<ControlServer> server_;
   std::string address_;
   RunDirectoryClaim claim_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "comm/transports.h"
+#include "kernels/base/os/cpus.h"
 #include "scheduler/host/local_layout.h"
 
 namespace lockstep {
@@ -45,6 +46,15 @@ void RequireTransport(const LoadedJob& loaded, const std::string& transport, int
         loaded.job.cluster().backend() == "auto" ? "cluster.workers" : "cluster.backend",
         error.what());
   }
+}
+
+Crew CrewFor(const Hardware& hardware, int workers) {
+  return {.device = hardware.device,
+          .transport = hardware.transport,
+          .workers = workers,
+          .workers_per_host = workers,
+          .workers_per_gpu = hardware.gpus > 0 ? (workers - 1) / hardware.gpus + 1 : 1,
+          .hardware = hardware.gpus > 0 ? hardware.description : ProcessorName()};
 }
 
 std::string DescribeGpus(const Hardware& hardware, int workers) {

@@ -11,6 +11,7 @@
 #include "scheduler/job/job_file.h"
 #include "scheduler/launch/hardware.h"
 #include "scheduler/launch/rank.h"
+#include "scheduler/planner/survey.h"
 #include "scheduler/rpc/server.h"
 
 namespace lockstep {
@@ -19,6 +20,7 @@ namespace lockstep {
 struct Staffing {
   int workers = 1;
   Equipment equipment;
+  Crew crew;                // As far as it is known before it joins.
   std::string description;  // Such as "2 workers on 2 hosts".
   std::vector<std::string> notes;
   std::optional<std::string> warning;
@@ -76,6 +78,8 @@ proto::Order OrderFor(const proto::Job& job, const proto::Seat& first, int worke
                       const Endpoint& coordinator, const std::string& token);
 // Throws kBadInput, at the key to change, unless that many workers can use the transport from here.
 void RequireTransport(const LoadedJob& loaded, const std::string& transport, int workers);
+// With all its workers on one host, until more is known.
+Crew CrewFor(const Hardware& hardware, int workers);
 // "2 workers over nccl, on 2 GPUs (...)"
 std::string DescribeGpus(const Hardware& hardware, int workers);
 

@@ -1,3 +1,4 @@
+#include "kernels/base/os/cpus.h"
 #include "kernels/devices.h"
 #include "scheduler/host/host_workers.h"
 #include "scheduler/host/local_layout.h"
@@ -21,8 +22,13 @@ class LocalLauncher final : public Launcher {
     RequireTransport(loaded_, hardware.transport, count_);
     if (cluster.has_interface()) AddressOfInterface(cluster.interface());
     program_ = FindWorkerProgram();
+    Crew crew = CrewFor(hardware, count_);
+    crew.threads = layout.threads;
+    crew.host_memory = UsableMemory() / count_;
+    crew.site = absl::StrCat(crew.hardware, ", ", ToString(layout), ", ", hardware.gpus);
     return {.workers = count_,
             .equipment = {hardware.device, hardware.transport},
+            .crew = crew,
             .description = hardware.gpus == 0 ? ToString(layout) : DescribeGpus(hardware, count_),
             .warning = hardware.warning};
   }

@@ -6,6 +6,7 @@
 #include "scheduler/coordinator/awake_clock.h"
 #include "scheduler/host/environment.h"
 #include "scheduler/host/local_layout.h"
+#include "scheduler/job/job_rules.h"
 #include "scheduler/launch/contact.h"
 #include "scheduler/launch/launcher.h"
 #include "scheduler/launch/rank_workers.h"
@@ -126,11 +127,7 @@ class RankLauncher final : public Launcher {
   void NoteWhatIsOverridden(Staffing& staffing) const {
     const std::string started =
         absl::StrCat(rank_.launcher, " makes ", Counted(rank_.workers(), "worker"));
-    if (job_.parallel().has_data() && job_.parallel().data() != rank_.workers()) {
-      throw loaded_.origins.ErrorAt("parallel.data", "\"parallel.data\" is ",
-                                    job_.parallel().data(), ", but ", started,
-                                    ". Make them agree, or it auto");
-    }
+    CheckLayout(loaded_, rank_.workers(), started);
     if (job_.cluster().has_workers() && job_.cluster().workers() != rank_.workers())
       staffing.notes.push_back(
           absl::StrCat(started, ", which overrides cluster.workers: ", job_.cluster().workers()));
@@ -158,6 +155,7 @@ class RankLauncher final : public Launcher {
     const Hardware hardware = ChooseHardware(counted, one_for_each, has_mpi);
     RequireTransport(loaded_, hardware.transport, rank_.workers());
     staffing.equipment = {hardware.device, hardware.transport};
+    staffing.crew = CrewFor(hardware, rank_.workers());
     if (is_automatic) staffing.equipment.transport_for_shared_gpus = has_mpi ? "mpi" : "gloo";
     if (hardware.gpus > 0)
       absl::StrAppend(&staffing.description, ", on GPUs (", hardware.description, ")");

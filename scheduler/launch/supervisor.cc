@@ -1,5 +1,6 @@
 #include "scheduler/launch/supervisor.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <utility>
 
@@ -10,6 +11,13 @@ namespace lockstep {
 namespace {
 
 using Stage = Coordinator::Stage;
+
+int HoldersOf(const PlannedJob& planned) {
+  int last = 0;
+  for (const auto& [name, shards] : planned.saved)
+    last = std::max(last, shards.Sources(planned.mesh).back());
+  return last + 1;
+}
 
 }  // namespace
 
@@ -22,16 +30,22 @@ Supervisor::Supervisor(CoordinatorOptions options, ControlServer& server, const 
       paths_(std::move(paths)),
       coordinator_(std::move(options), SteadyTime, server, reporter) {}
 
-Outcome Supervisor::Run(const std::vector<ModelTensor>& tensors,
-                        const std::function<void()>& on_running) {
+Outcome Supervisor::Run(const Planning& planning, const std::function<void()>& on_running) {
   try {
     ProcessLog().Info("listening on " + ToString(server_.address()));
     reporter_.Refresh(coordinator_.status());
     launcher_.Start(server_.address().port);
+    ServeWhile([&] { return coordinator_.stage() == Stage::kJoining; });
+    PlannedJob planned;
+    if (coordinator_.stage() == Stage::kPlanning) {
+      planned = planning(coordinator_,
+                         [this](const proto::Command::Survey& survey) { return Survey(survey); });
+      coordinator_.Prepare(std::exchange(planned.work, {}), HoldersOf(planned));
+    }
     ServeWhile([&] { return coordinator_.stage() < Stage::kTraining; });
     if (coordinator_.stage() <= Stage::kTrained) on_running();
     ServeWhile([&] { return coordinator_.stage() < Stage::kTrained; });
-    if (coordinator_.stage() == Stage::kTrained) Save(tensors);
+    if (coordinator_.stage() == Stage::kTrained) Save(planned);
     coordinator_.Complete();
   } catch (const Error& error) {
     coordinator_.Fail(error);
@@ -100,18 +114,46 @@ void Supervisor::LookForStopRequest() {
     coordinator_.Stop(0, "trainctl stop");
 }
 
-void Supervisor::Save(const std::vector<ModelTensor>& tensors) {
+std::vector<proto::Machine> Supervisor::Survey(const proto::Command::Survey& survey) {
+  coordinator_.Survey(survey);
+  ServeWhile([&] { return coordinator_.stage() == Stage::kSurveying; });
+  if (coordinator_.stage() != Stage::kPlanning)
+    throw Error(ErrorKind::kAborted, "the job ended before it was planned");
+  std::vector<proto::Machine> machines;
+  for (const std::string& bytes : coordinator_.surveys()) {
+    if (!machines.emplace_back().ParseFromString(bytes))
+      throw Failure("cannot read a worker's rates");
+  }
+  return machines;
+}
+
+// A chunk of the file at a time, each from the ranks that hold a part of it.
+void Supervisor::Save(const PlannedJob& planned) {
   std::vector<NamedTensorType> types;
-  types.reserve(tensors.size());
-  for (const ModelTensor& tensor : tensors) types.push_back({tensor.name, tensor.type});
-  WriteSafetensors(paths_.model(), std::move(types),
-                   [&](const std::string& name, int64_t offset, std::span<std::byte> to) {
-                     coordinator_.ReadState(name, offset, to);
-                     ServeWhile([&] { return coordinator_.reading(); });
-                     if (coordinator_.stage() != Stage::kTrained) {
-                       throw Error(ErrorKind::kAborted, "the job ended before it was saved");
-                     }
-                   });
+  types.reserve(planned.saved.size());
+  for (const auto& [name, shards] : planned.saved) types.push_back({name, shards.type});
+  std::vector<std::byte> part;
+  const auto assemble = [&](const std::string& name, int64_t offset, std::span<std::byte> to) {
+    const StateShards& shards = planned.saved.at(name);
+    for (const int rank : shards.Sources(planned.mesh)) {
+      const std::vector<ShardRun> runs = shards.RunsOn(planned.mesh, rank, offset, std::ssize(to));
+      if (runs.empty()) continue;
+      const int64_t first = runs.front().local;
+      part.resize(runs.back().local + runs.back().bytes - first);
+      ReadShard(rank, name, first, part);
+      for (const ShardRun& run : runs)
+        std::copy_n(&part[run.local - first], run.bytes, &to[run.global - offset]);
+    }
+  };
+  WriteSafetensors(paths_.model(), std::move(types), assemble);
+}
+
+void Supervisor::ReadShard(int rank, const std::string& name, int64_t offset,
+                           std::span<std::byte> to) {
+  coordinator_.ReadState(rank, name, offset, to);
+  ServeWhile([&] { return coordinator_.reading(); });
+  if (coordinator_.stage() != Stage::kTrained)
+    throw Error(ErrorKind::kAborted, "the job ended before it was saved");
 }
 
 }  // namespace lockstep

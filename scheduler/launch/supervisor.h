@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "engine/training/traced_model.h"
 #include "kernels/base/os/signals.h"
 #include "scheduler/coordinator/coordinator.h"
 #include "scheduler/launch/launcher.h"
+#include "scheduler/planner/plan_job.h"
 #include "scheduler/report/reporter.h"
 
 namespace lockstep {
@@ -19,16 +19,21 @@ class Supervisor {
   Supervisor(CoordinatorOptions options, ControlServer& server, const EventWaiter& waiter,
              Launcher& launcher, Reporter& reporter, RunPaths paths);
 
-  // Starts the workers, sees the job through, and saves the tensors. `on_running` is called when
+  // Plans for workers that have joined. It may have them measure themselves.
+  using Planning = std::function<PlannedJob(const Coordinator& joined, const Surveyor& surveyor)>;
+
+  // Starts the workers, sees the job through, and saves the model. `on_running` is called when
   // training begins. No worker is left on return.
-  Outcome Run(const std::vector<ModelTensor>& tensors, const std::function<void()>& on_running);
+  Outcome Run(const Planning& planning, const std::function<void()>& on_running);
 
  private:
   void ServeWhile(const std::function<bool()>& condition);
   void HearLauncher();
   void HearSignals();
   void LookForStopRequest();
-  void Save(const std::vector<ModelTensor>& tensors);
+  std::vector<proto::Machine> Survey(const proto::Command::Survey& survey);
+  void Save(const PlannedJob& planned);
+  void ReadShard(int rank, const std::string& name, int64_t offset, std::span<std::byte> to);
 
   ControlServer& server_;
   const EventWaiter& waiter_;

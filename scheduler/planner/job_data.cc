@@ -10,12 +10,12 @@ std::optional<Dataset> OpenDataset(const proto::Job& job, Split split) {
   const DataConfig config = DataConfigOf(job);
   if (split == Split::kEval && !config.eval) return std::nullopt;
   return Dataset(config, split,
-                 {.token_inputs = job.model().has_gpt2(),
+                 {.token_inputs = job.model().has_gpt2() || job.model().has_llama(),
                   .class_targets = LossOf(job) == Loss::kCrossEntropy});
 }
 
 Timetable::Timetable(const proto::Job& job, int64_t train_samples, int64_t eval_samples,
-                     int workers)
+                     std::optional<int64_t> eval_batch)
     : train_(
           Sampler::ForTraining(DataConfigOf(job), train_samples, job.train().batch(), job.seed())),
       steps_(job.train().has_steps() ? job.train().steps()
@@ -23,14 +23,9 @@ Timetable::Timetable(const proto::Job& job, int64_t train_samples, int64_t eval_
       eval_every_(job.train().eval_every()),
       eval_each_epoch_(job.train().has_epochs()) {
   if (eval_samples == 0) return;
-  // A job sets micro_batch when its batch does not fit in memory, so evaluation keeps to it too.
   const proto::Train& train = job.train();
-  const int64_t batch =
-      train.has_micro_batch()
-          ? std::min<int64_t>(train.batch(), int64_t{train.micro_batch()} * workers)
-          : train.batch();
   eval_ = Sampler::ForEvaluation(
-      eval_samples, batch,
+      eval_samples, eval_batch.value_or(train.batch()),
       train.has_eval_samples() ? std::optional(train.eval_samples()) : std::nullopt);
 }
 

@@ -16,8 +16,10 @@ std::optional<Dataset> OpenDataset(const proto::Job& job, Split split);
 // Which samples each step takes, and when the model is evaluated.
 class Timetable {
  public:
-  // `eval_samples` is the evaluation set's size, or 0 if there is none.
-  Timetable(const proto::Job& job, int64_t train_samples, int64_t eval_samples, int workers);
+  // `eval_samples` is the evaluation set's size, or 0 if there is none. Evaluation takes batches of
+  // `eval_batch`, by default the job's.
+  Timetable(const proto::Job& job, int64_t train_samples, int64_t eval_samples,
+            std::optional<int64_t> eval_batch = std::nullopt);
 
   int64_t steps() const { return steps_; }
   const Sampler& train() const { return train_; }

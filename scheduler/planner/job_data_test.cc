@@ -26,28 +26,27 @@ std::vector<int64_t> EvalSteps(const Timetable& timetable) {
 TEST(Timetable, StepsEvaluateEverySoOftenAndAtTheEnd) {
   proto::Job job = JobOfBatch(10);
   job.mutable_train()->set_steps(10);
-  EXPECT_THAT(EvalSteps(Timetable(job, 25, 5, 1)), ElementsAre(10));
+  EXPECT_THAT(EvalSteps(Timetable(job, 25, 5)), ElementsAre(10));
   job.mutable_train()->set_eval_every(4);
-  EXPECT_THAT(EvalSteps(Timetable(job, 25, 5, 1)), ElementsAre(4, 8, 10));
-  EXPECT_THAT(EvalSteps(Timetable(job, 25, 0, 1)), IsEmpty());
+  EXPECT_THAT(EvalSteps(Timetable(job, 25, 5)), ElementsAre(4, 8, 10));
+  EXPECT_THAT(EvalSteps(Timetable(job, 25, 0)), IsEmpty());
 }
 
 TEST(Timetable, EpochsAlsoEvaluateAfterEach) {
   proto::Job job = JobOfBatch(10);
   job.mutable_train()->set_epochs(3);
   job.mutable_train()->set_eval_every(4);
-  EXPECT_THAT(EvalSteps(Timetable(job, 25, 5, 1)), ElementsAre(3, 4, 6, 8, 9));
+  EXPECT_THAT(EvalSteps(Timetable(job, 25, 5)), ElementsAre(3, 4, 6, 8, 9));
   job.mutable_data()->set_drop_last(true);
-  EXPECT_THAT(EvalSteps(Timetable(job, 25, 5, 1)), ElementsAre(2, 4, 6));
+  EXPECT_THAT(EvalSteps(Timetable(job, 25, 5)), ElementsAre(2, 4, 6));
 }
 
-TEST(Timetable, EvaluationKeepsToTheMicroBatchAndTheCap) {
+TEST(Timetable, EvaluationKeepsToItsBatchAndTheCap) {
   proto::Job job = JobOfBatch(64);
   job.mutable_train()->set_steps(1);
   job.mutable_train()->set_eval_samples(100);
-  EXPECT_THAT(Timetable(job, 1000, 1000, 3).eval()->BatchSizes(2), ElementsAre(64, 36));
-  job.mutable_train()->set_micro_batch(10);
-  EXPECT_THAT(Timetable(job, 1000, 1000, 3).eval()->BatchSizes(4), ElementsAre(30, 10));
+  EXPECT_THAT(Timetable(job, 1000, 1000).eval()->BatchSizes(2), ElementsAre(64, 36));
+  EXPECT_THAT(Timetable(job, 1000, 1000, 30).eval()->BatchSizes(4), ElementsAre(30, 10));
 }
 
 }  // namespace

@@ -5,7 +5,8 @@
 
 #include "absl/strings/str_join.h"
 #include "engine/formats/gzip.h"
-#include "proto/control.pb.h"
+#include "engine/training/plan_mesh.h"
+#include "engine/training/step_graphs.h"
 #include "proto/plan.pb.h"
 #include "scheduler/job/engine_configs.h"
 #include "scheduler/planner/inputs.h"
@@ -39,21 +40,23 @@ std::vector<std::string> ParameterNames(const TracedModel& model) {
   return names;
 }
 
-// Checks both data sets against the model, and notes what workers need to know of them.
-void CheckData(const LoadedJob& loaded, const Dataset& train, const TracedModel& model,
-               proto::Work& work) {
+// Checks both data sets against the model, and notes what workers need to know of them. Returns the
+// bytes that they keep in memory.
+int64_t CheckData(const LoadedJob& loaded, const Dataset& train, const TracedModel& model,
+                  proto::Work& work) {
   const ValueLimits limits = {.classes = model.classes(), .vocabulary = model.vocabulary()};
   if (limits.classes) work.set_classes(*limits.classes);
   if (limits.vocabulary) work.set_vocabulary(*limits.vocabulary);
   AtKey(loaded, "data.train", [&] { train.CheckValues(limits); });
   work.set_train_samples(train.size());
-  AtKey(loaded, "data.eval", [&] {
-    const std::optional<Dataset> eval = OpenDataset(loaded.job, Split::kEval);
-    if (!eval) return;
-    eval->CheckSameSpec(train);
-    eval->CheckValues(limits);
-    work.set_eval_samples(eval->size());
-  });
+  return train.held_bytes() + AtKey(loaded, "data.eval", [&]() -> int64_t {
+           const std::optional<Dataset> eval = OpenDataset(loaded.job, Split::kEval);
+           if (!eval) return 0;
+           eval->CheckSameSpec(train);
+           eval->CheckValues(limits);
+           work.set_eval_samples(eval->size());
+           return eval->held_bytes();
+         });
 }
 
 void CheckWeights(const LoadedJob& loaded, const TracedModel& model, proto::Work& work) {
@@ -70,44 +73,120 @@ void CheckWeights(const LoadedJob& loaded, const TracedModel& model, proto::Work
   }
 }
 
-Workload WorkloadOf(const Timetable& timetable, const proto::Work& work, int workers) {
-  Workload workload = {.replicas = workers,
-                       .train_batches = timetable.train().BatchSizes(timetable.steps())};
-  if (const std::optional<Sampler>& eval = timetable.eval()) {
-    workload.eval_batches = eval->BatchSizes(eval->steps_per_epoch());
+LayoutKeys LayoutKeysOf(const proto::Parallel& parallel) {
+  LayoutKeys keys;
+  if (parallel.has_data()) keys.data = parallel.data();
+  if (parallel.has_tensor()) keys.tensor = parallel.tensor();
+  if (parallel.has_pipeline()) keys.pipeline = parallel.pipeline();
+  if (parallel.has_recompute()) keys.recompute = parallel.recompute();
+  for (const Shard shard : {Shard::kNone, Shard::kOptimizer, Shard::kAll}) {
+    if (parallel.shard() == NameOf(shard)) keys.shard = shard;
   }
-  for (const proto::Work::Source& source : work.sources()) {
-    workload.from_file.push_back(source.name());
-  }
-  return workload;
+  return keys;
 }
 
 }  // namespace
 
-PlannedJob PlanJob(const LoadedJob& loaded, int workers) {
-  const proto::Job& job = loaded.job;
-  const Dataset train =
-      AtKey(loaded, "data.train", [&] { return OpenDataset(job, Split::kTrain).value(); });
-  const ModelConfig config = ModelConfigOf(job, loaded.origins);
-  const TracedModel model =
-      AtKey(loaded, "model", [&] { return TracedModel(config, train.spec(), LossOf(job)); });
-  const Recipe recipe = RecipeOf(job, ParameterNames(model), loaded.origins);
-
-  proto::Work work;
-  CheckData(loaded, train, model, work);
-  CheckWeights(loaded, model, work);
-  RecordInputs(job, work);
-  const Timetable timetable = AtKey(loaded, "train.batch", [&] {
-    return Timetable(job, work.train_samples(), work.eval_samples(), workers);
+JobPlanner::JobPlanner(const LoadedJob& loaded, const std::string& device, Inputs inputs)
+    : loaded_(loaded), job_(loaded.job) {
+  Open(inputs);
+  recipe_ = RecipeOf(job_, ParameterNames(*model_), loaded.origins);
+  steps_ = AtKey(loaded, "train.batch",
+                 [&] { return Timetable(job_, work_.train_samples(), 0).steps(); });
+  work_.set_job(job_.SerializeAsString());
+  const std::vector<int64_t> batches = WorkloadOf({}).train_batches;
+  PlanningJob planning = {
+      recipe_,         LayoutKeysOf(job_.parallel()),
+      batches.front(), [this](const Layout& layout) { return WorkloadOf(layout); },
+      data_bytes_,     sample_bytes_};
+  AtKey(loaded, "train.batch", [&] {
+    CheckEachBatchCanTrain();
+    planner_ = std::make_unique<Planner>(*model_, std::move(planning), device);
   });
-  work.set_job(job.SerializeAsString());
-  work.set_plan(AtKey(loaded, "train.batch", [&] {
-    return Deflate(model.Compile(recipe, WorkloadOf(timetable, work, workers)).SerializeAsString());
-  }));
+  if (job_.parallel().pipeline() > std::ssize(model_->blocks())) {
+    throw loaded.origins.ErrorAt(
+        "parallel.pipeline", "\"parallel.pipeline\" is ", job_.parallel().pipeline(),
+        ", but a stage needs a block, and the model has ", model_->blocks().size());
+  }
+}
 
-  PlannedJob planned = {
-      .work = work.SerializeAsString(), .steps = timetable.steps(), .tensors = model.tensors()};
-  if (auto warning = UnusedParametersWarning(planned.tensors)) planned.warnings.push_back(*warning);
+JobPlanner::~JobPlanner() = default;
+
+void JobPlanner::Open(Inputs inputs) {
+  const auto trace = [&](const SampleSpec& spec) {
+    for (const auto* fields : {&spec.inputs, &spec.targets}) {
+      for (const Field& field : *fields) sample_bytes_ += field.type.bytes();
+    }
+    const ModelConfig config = ModelConfigOf(job_, loaded_.origins);
+    model_ = AtKey(loaded_, "model",
+                   [&] { return std::make_unique<TracedModel>(config, spec, LossOf(job_)); });
+  };
+  if (const int64_t length = DataConfigOf(job_).length;
+      inputs == Inputs::kOnlyForShapes && length > 0) {
+    const TensorType row = {DType::kI32, {length}};
+    work_.set_train_samples(job_.train().batch());
+    return trace({{{"inputs", row}}, {{"targets", row}}});
+  }
+  const Dataset train =
+      AtKey(loaded_, "data.train", [&] { return OpenDataset(job_, Split::kTrain).value(); });
+  trace(train.spec());
+  data_bytes_ = CheckData(loaded_, train, *model_, work_);
+  if (inputs == Inputs::kOnlyForShapes) return;
+  CheckWeights(loaded_, *model_, work_);
+  RecordInputs(job_, work_);
+}
+
+// The model refuses a pass that is too small for it when it is traced.
+void JobPlanner::CheckEachBatchCanTrain() const {
+  const Training training = model_->Arrange(recipe_, {});
+  for (const int64_t batch : WorkloadOf({}).train_batches) {
+    const int64_t smallest = (batch - 1) % recipe_.micro_batch.value_or(batch) + 1;
+    if (smallest < 2) training.forward(Phase::kTrain, smallest);
+  }
+}
+
+// A micro-batch is there because the batch does not fit in memory, so evaluation keeps to it too.
+int64_t JobPlanner::EvalBatch(const Layout& layout) const {
+  const int64_t batch = job_.train().batch();
+  return std::min(batch, layout.micro_batch.value_or(batch) * layout.mesh.data);
+}
+
+Workload JobPlanner::WorkloadOf(const Layout& layout) const {
+  const Timetable timetable(job_, work_.train_samples(), work_.eval_samples(), EvalBatch(layout));
+  Workload workload = {layout.mesh, timetable.train().BatchSizes(timetable.steps())};
+  if (const std::optional<Sampler>& eval = timetable.eval())
+    workload.eval_batches = eval->BatchSizes(eval->steps_per_epoch());
+  for (const proto::Work::Source& source : work_.sources())
+    workload.from_file.push_back(source.name());
+  return workload;
+}
+
+void JobPlanner::CheckFits(const Workforce& workforce) {
+  AtKey(loaded_, "cluster.memory", [&] { planner_->CheckFits(workforce); });
+}
+
+Choice JobPlanner::Choose(const Workforce& workforce) {
+  return AtKey(loaded_, "cluster.memory", [&] { return planner_->Choose(workforce); });
+}
+
+proto::Plan JobPlanner::Compile(const Layout& layout, bool first_ranks_only) const {
+  Recipe recipe = recipe_;
+  recipe.micro_batch = layout.micro_batch;
+  Workload workload = WorkloadOf(layout);
+  workload.first_ranks_only = first_ranks_only;
+  return AtKey(loaded_, "parallel", [&] { return model_->Compile(recipe, workload); });
+}
+
+PlannedJob JobPlanner::WorkFor(const Layout& layout) const {
+  const proto::Plan plan = Compile(layout, /*first_ranks_only=*/false);
+  proto::Work work = work_;
+  work.set_eval_batch(EvalBatch(layout));
+  work.set_plan(Deflate(plan.SerializeAsString()));
+  PlannedJob planned = {work.SerializeAsString(), layout.mesh};
+  for (const proto::StateTensor& state : plan.state()) {
+    if (state.role() != proto::StateTensor::OPTIMIZER)
+      planned.saved[state.name()] = ShardsOf(state);
+  }
   return planned;
 }
 

@@ -1,25 +1,62 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "engine/training/traced_model.h"
+#include "engine/planning/planner.h"
+#include "engine/sharding/state_shards.h"
+#include "proto/control.pb.h"
 #include "scheduler/job/job_file.h"
 
 namespace lockstep {
 
 struct PlannedJob {
   std::string work;  // A serialized proto::Work.
-  int64_t steps = 0;
-  std::vector<ModelTensor> tensors;  // What model.safetensors will hold.
-  std::vector<std::string> warnings;
+  Parallelism mesh;
+  std::map<std::string, StateShards> saved;  // What model.safetensors will hold.
 };
 
-// Checks a job against its data and its weights, and compiles it for that many workers. It writes
-// nothing. Throws kBadInput, starting with the place in the job file.
-PlannedJob PlanJob(const LoadedJob& loaded, int workers);
+// A job that has been checked against its data and its weights, and can be laid out and compiled.
+// It writes nothing. It throws kBadInput, starting with the place in the job file.
+class JobPlanner {
+ public:
+  // Text and tokens say their shape in the job, so a plan for elsewhere needs none of its files.
+  enum class Inputs : uint8_t { kChecked, kOnlyForShapes };
+
+  // The job must outlive it.
+  JobPlanner(const LoadedJob& loaded, const std::string& device, Inputs inputs = Inputs::kChecked);
+  ~JobPlanner();
+
+  const TracedModel& model() const { return *model_; }
+  int64_t steps() const { return steps_; }
+
+  // As Planner's.
+  void CheckFits(const Workforce& workforce);
+  Choice Choose(const Workforce& workforce);
+
+  proto::Plan Compile(const Layout& layout, bool first_ranks_only) const;
+  PlannedJob WorkFor(const Layout& layout) const;
+
+ private:
+  void Open(Inputs inputs);
+  void CheckEachBatchCanTrain() const;
+  int64_t EvalBatch(const Layout& layout) const;
+  Workload WorkloadOf(const Layout& layout) const;
+
+  const LoadedJob& loaded_;
+  const proto::Job& job_;
+  proto::Work work_;  // But for the plan.
+  int64_t data_bytes_ = 0;
+  int64_t sample_bytes_ = 0;
+  int64_t steps_ = 0;
+  std::unique_ptr<TracedModel> model_;
+  Recipe recipe_;
+  std::unique_ptr<Planner> planner_;
+};
 
 // Names, each once, the parameters that the loss does not use; nothing if it uses them all.
 std::optional<std::string> UnusedParametersWarning(const std::vector<ModelTensor>& tensors);

@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
+#include "scheduler/job/job_rules.h"
 #include "scheduler/job/scalars.h"
 
 namespace lockstep {
@@ -42,11 +43,8 @@ void CheckAgainstJob(const NodeRequest& asked, const LoadedJob& loaded) {
         "cluster.device",
         "the job would leave the GPUs of --gpus-per-node idle. Set cluster.device=auto");
   const int workers = asked.nodes * asked.workers_per_node();
-  if (loaded.job.parallel().has_data() && loaded.job.parallel().data() != workers) {
-    throw loaded.origins.ErrorAt("parallel.data", "\"parallel.data\" is ",
-                                 loaded.job.parallel().data(),
-                                 ", but --nodes and --gpus-per-node make ", workers, " workers");
-  }
+  CheckLayout(loaded, workers,
+              absl::StrCat("--nodes and --gpus-per-node make ", workers, " workers"));
 }
 
 }  // namespace
@@ -57,7 +55,7 @@ NodeRequest RequestNodes(const RenderRequest& request, const LoadedJob& loaded) 
     throw BadInput("--gpus-per-node must be from 0 to ", kMostWorkers, ", not ",
                    request.gpus_per_node);
   NodeRequest asked = {.name = LabelOf(job.name()), .gpus_per_node = request.gpus_per_node};
-  const int workers = std::max({job.cluster().workers(), job.parallel().data(), 1});
+  const int workers = std::max(job.cluster().workers(), GivenWorkers(job.parallel()));
   asked.nodes = request.nodes.value_or((workers - 1) / asked.workers_per_node() + 1);
   if (const int most = kMostWorkers / asked.workers_per_node();
       asked.nodes < 1 || asked.nodes > most)

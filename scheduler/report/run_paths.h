@@ -12,6 +12,7 @@ struct RunPaths {
   std::string folder;
 
   std::string job() const { return folder + "/job.yaml"; }
+  std::string plan() const { return folder + "/plan.json"; }
   std::string metrics() const { return folder + "/metrics.jsonl"; }
   std::string status() const { return folder + "/status.json"; }
   std::string model() const { return folder + "/model.safetensors"; }
@@ -23,7 +24,9 @@ struct RunPaths {
   std::string contact(const std::string& launch) const { return folder + "/.contact-" + launch; }
 
   // Everything that a run leaves directly in its folder.
-  std::vector<std::string> entries() const { return {job(), metrics(), status(), model(), logs()}; }
+  std::vector<std::string> entries() const {
+    return {job(), plan(), metrics(), status(), model(), logs()};
+  }
 };
 
 }  // namespace lockstep

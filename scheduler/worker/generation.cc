@@ -3,6 +3,8 @@
 #include <new>
 #include <utility>
 
+#include "kernels/base/os/process.h"
+#include "scheduler/planner/survey.h"
 #include "scheduler/report/log.h"
 #include "scheduler/worker/parse.h"
 #include "scheduler/worker/trainer.h"
@@ -45,7 +47,7 @@ void Generation::Run(const std::stop_token& stop) {
     if (error.kind() == ErrorKind::kAborted) return;
     ReportFailure(error.what(), error.kind() == ErrorKind::kBadInput);
   } catch (const std::bad_alloc&) {
-    ReportFailure("out of memory. A smaller train.micro_batch needs less", false);
+    ReportFailure("out of memory. A smaller cluster.memory makes the planner use less", false);
   } catch (const std::exception& error) {
     ReportFailure(error.what(), false);
   }
@@ -64,6 +66,7 @@ void Generation::Execute(const proto::Command& command, const std::stop_token& s
                                   place.workers(), ", device ", place.device(), ", threads ",
                                   place.threads(), ", ", place.transport(), " at ",
                                   place.address()));
+    if (place.has_survey()) return Survey(place);
     trainer_ =
         std::make_unique<Trainer>(ParseFromCoordinator<proto::Work>(std::exchange(work_, {})),
                                   place, number_, store_, uplink_);
@@ -82,6 +85,15 @@ void Generation::Execute(const proto::Command& command, const std::stop_token& s
     WorkerLog().Info(absl::StrCat("finished its last step, ", last_step));
     report.mutable_trained()->set_step(last_step);
   }
+  uplink_.Send(std::move(report));
+}
+
+void Generation::Survey(const proto::Command::Prepare& place) {
+  const proto::Machine machine = MeasureWorker(place, absl::StrCat("generation-", number_), store_);
+  WorkerLog().Info("measured its rates");
+  ResetPeakResidentBytes();  // The peak that is reported is the job's own.
+  proto::Report report;
+  report.set_surveyed(machine.SerializeAsString());
   uplink_.Send(std::move(report));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cstring>
 #include <future>
 #include <map>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "comm/transports.h"
 #include "engine/formats/gzip.h"
 #include "engine/formats/safetensors.h"
+#include "engine/training/plan_mesh.h"
 #include "kernels/base/os/network.h"
 #include "kernels/devices.h"
 #include "proto/plan.pb.h"
@@ -31,7 +33,7 @@ Trainer::Trainer(const proto::Work& work, const proto::Command::Prepare& place, 
     : uplink_(uplink),
       sends_metrics_(place.rank() == 0),
       job_(ParseFromCoordinator<proto::Job>(work.job())),
-      timetable_(job_, work.train_samples(), work.eval_samples(), place.workers()) {
+      timetable_(job_, work.train_samples(), work.eval_samples(), work.eval_batch()) {
   if (work.has_classes()) limits_.classes = work.classes();
   if (work.has_vocabulary()) limits_.vocabulary = work.vocabulary();
   // Compressed data takes a while to inflate, and connecting is mostly waiting.
@@ -42,16 +44,13 @@ Trainer::Trainer(const proto::Work& work, const proto::Command::Prepare& place, 
   const proto::Cluster& cluster = job_.cluster();
   const std::string address =
       cluster.has_interface() ? AddressOfInterface(cluster.interface()) : place.address();
-  if (place.workers() > 1) {
-    communicator_ = Connect(place.transport(),
-                            {.rank = place.rank(),
-                             .size = place.workers(),
-                             .key_prefix = absl::StrCat("generation-", generation, "/data/"),
-                             .address = address},
-                            store, device_.get());
-  }
   const auto plan = ParseFromCoordinator<proto::Plan>(Inflate(work.plan(), "the plan").text());
-  replica_ = std::make_unique<Replica>(plan, *device_, communicator_.get());
+  groups_ = JoinGroups(
+      plan, {place.rank(), place.workers(), absl::StrCat("generation-", generation), address},
+      [&](const GroupOptions& group) {
+        return Connect(place.transport(), group, store, device_.get());
+      });
+  replica_ = std::make_unique<Replica>(plan, *device_, groups_);
   if (job_.model().has_weights()) LoadWeights(work, plan);
   NoteDeviceMemory();
   data.get();
@@ -59,7 +58,7 @@ Trainer::Trainer(const proto::Work& work, const proto::Command::Prepare& place, 
 
 // Freeing a device's memory waits for its work, which may be a collective that no peer will join.
 Trainer::~Trainer() {
-  if (interrupted_ && communicator_) communicator_->Abort();
+  if (interrupted_) groups_.Abort();
 }
 
 void Trainer::NoteDeviceMemory() {
@@ -80,15 +79,23 @@ void Trainer::LoadWeights(const proto::Work& work, const proto::Plan& plan) {
   std::vector<std::byte> chunk;
   for (const proto::StateTensor& tensor : plan.state()) {
     if (!tensor.from_file()) continue;
-    const TensorType type = {ParseDType(tensor.type().dtype()).value(),
-                             {tensor.type().shape().begin(), tensor.type().shape().end()}};
+    const StateShards shards = ShardsOf(tensor);
+    const TensorType& type = shards.type;
     const std::string& name_in_file = names_in_file.at(tensor.name());
     // The file may have been replaced since the coordinator checked it.
     file.Check({{name_in_file, type}}, [](const std::string&) { return true; });
     for (int64_t offset = 0; offset < type.bytes(); offset += kChunkBytes) {
-      chunk.resize(std::min(kChunkBytes, type.bytes() - offset));
-      file.Read(name_in_file, type.dtype, offset, chunk);
-      replica_->WriteState(tensor.name(), offset, chunk);
+      const std::vector<ShardRun> runs = shards.RunsOn(
+          MeshOf(plan), groups_.rank(), offset, std::min(kChunkBytes, type.bytes() - offset));
+      if (runs.empty()) continue;
+      const ShardRun& first = runs.front();
+      chunk.resize(runs.back().global + runs.back().bytes - first.global);
+      file.Read(name_in_file, type.dtype, first.global, chunk);
+      for (const ShardRun& run : runs)
+        std::memmove(&chunk[run.local - first.local], &chunk[run.global - first.global], run.bytes);
+      replica_->WriteState(
+          tensor.name(), first.local,
+          std::span(chunk).first(runs.back().local + runs.back().bytes - first.local));
     }
   }
 }
@@ -101,9 +108,7 @@ LoaderOptions Trainer::LoaderOptionsFor(Phase phase, int64_t batches) const {
 
 Trainer::Result Trainer::Train(const std::stop_token& stop, const std::stop_token& vote) {
   using Time = std::chrono::steady_clock;
-  const std::stop_callback abort(stop, [this] {
-    if (communicator_) communicator_->Abort();
-  });
+  const std::stop_callback abort(stop, [this] { groups_.Abort(); });
   const LearningRateSchedule schedule = ScheduleOf(job_, timetable_.steps());
   Time::time_point last_end = Time::now();
   Loader loader(train_data_.value(), timetable_.train(),

@@ -6,7 +6,7 @@
 #include <stop_token>
 #include <string>
 
-#include "comm/communicator.h"
+#include "comm/groups.h"
 #include "comm/store.h"
 #include "engine/data/loader.h"
 #include "engine/training/replica.h"
@@ -53,7 +53,7 @@ class Trainer {
   std::optional<Dataset> train_data_;
   std::optional<Dataset> eval_data_;
   std::unique_ptr<Device> device_;
-  std::unique_ptr<Communicator> communicator_;  // Null for a lone worker.
+  Groups groups_;
   std::unique_ptr<Replica> replica_;
 };
 

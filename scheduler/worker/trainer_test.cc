@@ -25,8 +25,8 @@ model: {layers: [{linear: {features: 1}}]}
 data: {format: npy, train: {inputs: x.npy, targets: x.npy}, shuffle: false}
 train: {batch: 2, steps: 1, loss: mse}
 )");
-  return ParseFromCoordinator<proto::Work>(
-      PlanJob(LoadJob(job, {absl::StrCat("train.steps=", steps)}), workers).work);
+  const LoadedJob loaded = LoadJob(job, {absl::StrCat("train.steps=", steps)});
+  return ParseFromCoordinator<proto::Work>(JobPlanner(loaded, "cpu").WorkFor({{workers}}).work);
 }
 
 // One rank, with no coordinator behind it.

@@ -36,6 +36,8 @@ proto::Report::Hello Introduce(const WorkerSetup& setup, const Route& route) {
   hello.set_coordinator_address(route.remote.host);
   for (const int cpu : AllowedCpus()) hello.add_cpus(cpu);
   if (const std::optional<double> quota = CpuQuota()) hello.set_cpu_quota(*quota);
+  hello.set_memory(UsableMemory());
+  hello.set_processor(ProcessorName());
   return hello;
 }
 

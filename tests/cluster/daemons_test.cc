@@ -39,6 +39,15 @@ class Daemons : public JobTest {
   static constexpr const char* kOwnInputs = "data.train.inputs=/proc/self/cwd/train-x.npy";
 };
 
+TEST_F(Daemons, EveryStrategyAtOnceOnTwoWithTlsGivesTheLocalLosses) {
+  MakeCertificates("tls");
+  const TestDaemon first({"--tls-dir", "tls"});
+  const TestDaemon second({"--tls-dir", "tls"});
+  Train(SmallGpt({HostsOf({&first, &second}), "cluster.tls_dir=tls", "cluster.workers=8",
+                  kEveryStrategy, "train.micro_batch=2"}));
+  ExpectTheLocalGptsLosses();
+}
+
 TEST_F(Daemons, TwoWithTlsGiveTheLocalLossesAndRelayTheirLogs) {
   MakeCertificates("tls");
   const TestDaemon first({"--tls-dir", "tls"});

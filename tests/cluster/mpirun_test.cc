@@ -46,6 +46,14 @@ TEST_F(Mpirun, MpiAndGlooGiveTheLocalLossesAndTheSameBits) {
   EXPECT_TRUE(ReadText("auto/model.safetensors") == ReadText("gloo/model.safetensors"));
 }
 
+TEST_F(Mpirun, EveryStrategyAtOnceGivesTheLocalLosses) {
+  const CommandResult result = RunTrainctl(
+      LaunchWith(SmallGpt({"cluster={backend: mpi}", kEveryStrategy, "train.micro_batch=2"})),
+      UnderMpirun(8));
+  ASSERT_EQ(result.code, 0) << result.err;
+  ExpectTheLocalGptsLosses();
+}
+
 TEST_F(Mpirun, EveryCollectiveWorksInEveryTypeInGroupsAndPast2GiB) {
   CommandOptions options = UnderMpirun(3);
   options.program = std::filesystem::absolute("tests/cluster/mpi_collectives");

@@ -62,7 +62,7 @@ TEST_F(Ranks, EachIsAWorkerAndTheirCountOverridesTheJobs) {
                           ::testing::Pair("logs/worker-0.log", HasSubstr("rank 0 of 2")),
                           ::testing::Pair("logs/worker-1.log", HasSubstr("rank 1 of 2")),
                           ::testing::Key("metrics.jsonl"), ::testing::Key("model.safetensors"),
-                          ::testing::Key("status.json")));
+                          ::testing::Key("plan.json"), ::testing::Key("status.json")));
 }
 
 TEST_F(Ranks, ANodeMayHaveSeveralWorkers) {

@@ -43,13 +43,14 @@ class Binding : public testing::TestWithParam<std::tuple<ModelAndBatch, bool>> {
   StepList Bind(Device& device, int replicas) const {
     const TracedModel model(workload_.model, workload_.samples, Loss::kCrossEntropy);
     const proto::Plan plan = model.Compile({.bf16 = bf16_, .clip_norm = 1},
-                                           {replicas, {workload_.batch}, {workload_.batch}});
-    const auto bind = [&](const proto::Graph& graph) {
+                                           {{replicas}, {workload_.batch}, {workload_.batch}});
+    const auto bind = [&](const proto::Program& program) {
+      const proto::Graph& graph = plan.graphs(program.schedules(replicas - 1).calls(0).graph());
       return Executable(Localize(FromProto(graph), replicas - 1), device).list();
     };
     bind(plan.initialize());
-    bind(plan.evaluate(0).graphs(0));
-    return bind(plan.train(0).graphs(0));
+    bind(plan.evaluate(0));
+    return bind(plan.train(0));
   }
 
   // cuDNN is asked once for each distinct kernel, and so must have said yes that many times.
@@ -102,7 +103,7 @@ TEST_P(Binding, ProductsAreInTheJobsPrecisionAndNothingIsWidenedInMemory) {
       EXPECT_NE(ToString(std::get<Elementwise>(spec.op).expr), "input.bf16 0; cast.f32 0; return 1")
           << step.scope;
     }
-    if (step.kind == Step::Kind::kStartAllReduce) {
+    if (step.kind == Step::Kind::kStart) {
       EXPECT_EQ(spec.inputs[0].dtype, DType::kF32);
     }
   }
@@ -142,9 +143,10 @@ TEST(Nvrtc, KeepsItsResultsAndFallsBackToPtxForANewerGpu) {
 TEST(Epilogue, TakesEachReluAndInBf16EachGelu) {
   const auto activations = [](const ModelAndBatch& workload, bool bf16) {
     const proto::Plan plan = TracedModel(workload.model, workload.samples, Loss::kCrossEntropy)
-                                 .Compile({.bf16 = bf16}, {1, {workload.batch}});
+                                 .Compile({.bf16 = bf16}, {{1}, {workload.batch}});
     const std::unique_ptr<Device> device = cuda::OpenGpu({});
-    const Executable executable(Localize(FromProto(plan.train(0).graphs(0)), 0), *device);
+    const Executable executable(
+        Localize(FromProto(plan.graphs(plan.train(0).schedules(0).calls(0).graph())), 0), *device);
     return std::ranges::count_if(executable.list().steps, [](const Step& step) {
       return step.Runs<kernel::Matmul>() && std::get<kernel::Matmul>(step.spec.op).activation;
     });

@@ -107,6 +107,16 @@ TEST_P(GpuJob, TheDoctorPassesEveryDeviceAndBackEnd) {
   EXPECT_TRUE(report["cuda"]["software"].contains("cuDNN"));
 }
 
+TEST_P(GpuJob, EachStrategyGivesTheCpusResult) {
+  for (const char* layout :
+       {"parallel={data: 2, tensor: 1, pipeline: 1, shard: all, recompute: true}",
+        "parallel={data: 1, tensor: 2, pipeline: 1}",
+        "parallel={data: 1, tensor: 1, pipeline: 2}"}) {
+    ExpectTheCpusResult(
+        {layout, "cluster.backend=gloo", "train.micro_batch=3", "train.steps=7", "--fresh"});
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, GpuJob, testing::Bool(),
                          [](const auto& row) { return row.param ? "Real" : "Emulated"; });
 
@@ -207,10 +217,17 @@ TEST_F(GpuTrouble, RanksTakeGpusByLocalRankAndNcclIsRefusedIfTwoHaveTheSame) {
   EXPECT_THAT(refused.err, HasSubstr("workers 0 and 1 on " + HostName() + " have the same one"));
 }
 
+TEST_F(GpuTrouble, AGpuThatIsTooSmallForAnyLayout) {
+  EXPECT_THAT(Refusal(EmulatedGpus({{"EMULATED_GPU_BYTES", "20000000"},
+                                    {"LOCKSTEP_CACHE", TestPath("cache")}}),
+                      {"cluster.workers=1"}),
+              HasSubstr("fits no layout of 1 worker with 19.1 MiB"));
+}
+
 TEST_F(GpuTrouble, OutOfMemory) {
   EXPECT_THAT(
       Refusal(EmulatedGpus({{"EMULATED_GPU_BYTES", "20000000"}}),
-              {"cluster.workers=1", "train.batch=101",
+              {"cluster.workers=1", "train.batch=101", "cluster.memory=4GiB",
                "model.layers=[{linear: {features: 50000}}, tanh, {linear: {features: 3}}]"}),
       AllOf(testing::ContainsRegex("the job needs [0-9.]+ MiB"),
             HasSubstr("only 19.1 MiB of 19.1 MiB is free"), HasSubstr("train.micro_batch")));

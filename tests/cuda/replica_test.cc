@@ -12,7 +12,9 @@
 #include "comm/nccl/transport.h"
 #include "comm/testing/check_collectives.h"
 #include "comm/testing/ranks.h"
+#include "engine/sharding/blocks.h"
 #include "engine/testing/tensors.h"
+#include "engine/training/plan_mesh.h"
 #include "engine/training/traced_model.h"
 #include "kernels/base/file/test_folder.h"
 #include "kernels/cuda/cuda_device.h"
@@ -50,7 +52,7 @@ proto::Plan PlanOf(const ModelAndBatch& workload, int replicas, bool bf16 = fals
                 .optimizer = SgdConfig{.momentum = 0.9},
                 .micro_batch = micro_batch,
                 .clip_norm = 1},
-               {replicas, {workload.batch}, {workload.batch}});
+               {{replicas}, {workload.batch}, {workload.batch}});
 }
 
 Batch BatchOf(const ModelAndBatch& workload, const Replica& replica, int step) {
@@ -73,8 +75,8 @@ Batch BatchOf(const ModelAndBatch& workload, const Replica& replica, int step) {
 
 // Losses and gradient norms, each read a step late.
 std::vector<double> TrainAhead(const ModelAndBatch& workload, const proto::Plan& plan,
-                               Device& device, Communicator* communicator = nullptr) {
-  Replica replica(plan, device, communicator);
+                               Device& device, const Groups& groups = Groups()) {
+  Replica replica(plan, device, groups);
   std::vector<double> figures;
   for (int step = 1; step <= kSteps + 1; ++step) {
     if (step <= kSteps) replica.StartStep(step, 0.1, BatchOf(workload, replica, step));
@@ -124,7 +126,28 @@ TEST_P(EmulatedTraining, MatchesTheCpuOverNccl) {
     const std::vector<double> expected = OnCpu(false, micro_batch);
     const proto::Plan plan = PlanOf(workload_, 2, false, micro_batch);
     RunOnGpus(true, 2, [&](Communicator& communicator, Device& device) {
-      EXPECT_THAT(TrainAhead(workload_, plan, device, &communicator), Near(expected, 1e-5));
+      EXPECT_THAT(TrainAhead(workload_, plan, device, Groups("data", &communicator)),
+                  Near(expected, 1e-5));
+    });
+  }
+}
+
+TEST_P(EmulatedTraining, MatchesTheCpuOverNcclUnderEachStrategy) {
+  setenv("EMULATED_GPUS", "4", 1);
+  const std::vector<double> expected = OnCpu(false, 2);
+  const TracedModel model(workload_.model, workload_.samples, Loss::kCrossEntropy);
+  const std::vector<int> halves = BalanceStages(std::vector<double>(model.blocks().size(), 1), 2);
+  for (const Parallelism& mesh :
+       {Parallelism{2, 2, 1, Shard::kAll}, Parallelism{2, 1, 2, Shard::kOptimizer, true, halves}}) {
+    const proto::Plan plan =
+        model.Compile({.optimizer = SgdConfig{.momentum = 0.9}, .micro_batch = 2, .clip_norm = 1},
+                      {mesh, {workload_.batch}});
+    RunWithStore(mesh.ranks(), [&](int rank, Store& store) {
+      const std::unique_ptr<Device> device = cuda::OpenGpu({.index = rank});
+      const Groups groups = JoinGroups(plan, {rank, mesh.ranks()}, [&](const GroupOptions& group) {
+        return ConnectNccl(group, store, *device);
+      });
+      EXPECT_THAT(TrainAhead(workload_, plan, *device, groups), Near(expected, 1e-5));
     });
   }
 }
@@ -141,7 +164,7 @@ TEST_P(EmulatedTraining, AWarmStepIsOneGraphAndWaitsForNothingEvenWithCollective
     std::ranges::transform(counts(), before, change.begin(), std::minus());
   });
   RunOnGpus(true, 2, [&](Communicator& communicator, Device& device) {
-    Replica replica(plan, device, &communicator);
+    Replica replica(plan, device, Groups("data", &communicator));
     for (const int step : {1, 2}) replica.Step(step, 0.1, BatchOf(workload_, replica, step));
     warm.arrive_and_wait();
     for (const int step : {3, 4}) replica.StartStep(step, 0.1, BatchOf(workload_, replica, step));
@@ -157,7 +180,7 @@ INSTANTIATE_TEST_SUITE_P(, EmulatedTraining, testing::Values(SmallConvNet(), Sma
 TEST(EmulatedDivergence, TheStepThatWasAlreadyOnItsWayIsNotAppliedEither) {
   const ModelAndBatch workload = SmallConvNet();
   const std::unique_ptr<Device> device = cuda::OpenGpu({});
-  Replica replica(PlanOf(workload, 1), *device, nullptr);
+  Replica replica(PlanOf(workload, 1), *device);
   const auto weights = [&] {
     std::vector<std::byte> bytes(64);
     replica.ReadState("0.weight", 0, bytes);

@@ -10,7 +10,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, load_model
 from torch.nn import functional
-from transformers import GPT2Config, GPT2LMHeadModel
+from transformers import GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
 
 from peer.data import batch_bounds
 from peer.runs import launch
@@ -36,8 +36,25 @@ def gpt2_config(model):
     )
 
 
+def llama_config(model):
+    return LlamaConfig(
+        vocab_size=model["vocab"],
+        max_position_embeddings=model["context"],
+        num_hidden_layers=model["layers"],
+        num_attention_heads=model["heads"],
+        num_key_value_heads=model["kv_heads"],
+        hidden_size=model["width"],
+        intermediate_size=model["hidden"],
+        rope_parameters={"rope_type": "default", "rope_theta": model["rope_theta"]},
+        tie_word_embeddings=model.get("tie_embeddings", False),
+        initializer_range=0.1,  # So that attention is far from uniform, and positions matter.
+    )
+
+
 def make_model(model, data):
     torch.manual_seed(0)
+    if model["type"] == "llama":
+        return LlamaForCausalLM(llama_config(model))
     if model["type"] == "gpt2":
         return GPT2LMHeadModel(gpt2_config(model))
     return make_vision_model(model, data.batch(0, 1)[0])
@@ -106,8 +123,9 @@ class Experiment:
         if eval_data:
             self.job["data"]["eval"] = eval_data.save(folder / "eval")
 
-    def launch(self, workers=1):
+    def launch(self, workers=1, **parallel):
         job = {**self.job, "cluster": {"workers": workers, "device": "cpu"}}
+        job["parallel"] = parallel or {"data": workers, "shard": "none"}
         run = launch(job, self.folder / f"run-{next(self.launches)}", timeout=120)
         assert set(run.series("workers")) == {workers}
         return run

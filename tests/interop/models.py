@@ -35,3 +35,5 @@ BATCH_NORM_CNN = sequential(
 )
 
 GPT2 = {"type": "gpt2", "vocab": 101, "context": 32, "layers": 2, "heads": 4, "width": 64}
+
+LLAMA = {**GPT2, "type": "llama", "kv_heads": 2, "hidden": 90, "rope_theta": 500.0}

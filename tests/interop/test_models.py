@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from transformers import GPT2LMHeadModel
 
 from experiment import Experiment, gpt2_config
-from models import BATCH_NORM_CNN, GPT2, MLP, RELU_CNN, resnet
+from models import BATCH_NORM_CNN, GPT2, LLAMA, MLP, RELU_CNN, resnet
 from peer.data import images, tokens
 from peer.settings import BATCH_NORM_SETTING, RELU_SETTING, RESNET_SETTING, TRANSFORMER_SETTING
 
@@ -20,6 +20,13 @@ CASES = {
     "relu-cnn": (RELU_CNN, DIGITS, RELU_SETTING, 32),
     "batch-norm-cnn": (BATCH_NORM_CNN, DIGITS, BATCH_NORM_SETTING, 32),
     "gpt2": (GPT2, tokens(74, 24, GPT2["vocab"]).split(61), TRANSFORMER_SETTING, 8),
+    "llama": (LLAMA, tokens(74, 24, LLAMA["vocab"]).split(61), TRANSFORMER_SETTING, 8),
+    "tied-llama": (
+        {**LLAMA, "tie_embeddings": True},
+        tokens(74, 24, LLAMA["vocab"]).split(61),
+        TRANSFORMER_SETTING,
+        8,
+    ),
     "resnet18": (resnet(18, "small"), images(59, (3, 32, 32)).split(48), RESNET_SETTING, 16),
     "resnet18-gradient": (
         resnet(18, "small"),
@@ -48,22 +55,29 @@ def trained(experiments, workers):
     return functools.cache(lambda name: (experiments(name), experiments(name).launch(workers)))
 
 
-@pytest.mark.parametrize("name", ["mlp", "relu-cnn", "batch-norm-cnn", "gpt2", "resnet18"])
+@pytest.mark.parametrize("name", ["mlp", "relu-cnn", "batch-norm-cnn", "gpt2", "llama", "resnet18"])
 def test_losses_match(trained, name):
     experiment, run = trained(name)
     experiment.assert_losses_match(run)
 
 
-@pytest.mark.parametrize("name", ["mlp", "relu-cnn", "batch-norm-cnn", "gpt2"])
+@pytest.mark.parametrize("name", ["mlp", "relu-cnn", "batch-norm-cnn", "gpt2", "llama"])
 def test_gradient_norms_and_final_weights_match(trained, name):
     experiment, run = trained(name)
     experiment.assert_matches(run)
 
 
-@pytest.mark.parametrize("name", ["mlp", "relu-cnn", "batch-norm-cnn", "gpt2", "resnet18"])
+@pytest.mark.parametrize("name", ["mlp", "relu-cnn", "batch-norm-cnn", "gpt2", "llama", "resnet18"])
 def test_pytorch_finds_the_reported_loss_and_accuracy(trained, name):
     experiment, run = trained(name)
     experiment.assert_evaluation_matches(run)
+
+
+@pytest.mark.parametrize("name", ["mlp", "batch-norm-cnn", "gpt2", "tied-llama", "resnet18"])
+def test_losses_match_under_every_strategy_at_once(experiments, name):
+    run = experiments(name).launch(8, data=2, tensor=2, pipeline=2, shard="all", recompute=True)
+    experiments(name).assert_losses_match(run)
+    experiments(name).assert_evaluation_matches(run)
 
 
 def test_resnet18_first_gradient_is_within_three_percent(trained):

@@ -30,6 +30,9 @@ class Run:
         """One figure of every step."""
         return [step[key] for step in self.events("step")]
 
+    def plan(self) -> Config:
+        return dict(json.loads((self.folder / "plan.json").read_text()))
+
     def peak_bytes(self) -> int:
         """The memory of the largest worker: resident, or on its GPU."""
         workers = json.loads((self.folder / "status.json").read_text())["workers"]

@@ -38,5 +38,6 @@ def make_optimizer(model: nn.Module, config: Config, fused: bool = False) -> tor
 
 
 def save_weights(state: dict[str, torch.Tensor], file: Path) -> None:
-    """Leaves out GPT-2's tied head, as transformers does."""
-    save_file({k: v.contiguous() for k, v in state.items() if k != "lm_head.weight"}, file)
+    """Leaves out a tied head, as transformers does."""
+    first_names = {tensor.data_ptr(): name for name, tensor in reversed(state.items())}
+    save_file({name: state[name].contiguous() for name in first_names.values()}, file)

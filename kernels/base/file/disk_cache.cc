@@ -29,27 +29,33 @@ DiskCache::DiskCache(std::string_view folder) : folder_(CacheRoot()) {
 }
 
 // A file holds the whole key, the result, and the result's digest.
-std::string DiskCache::FindOrMake(std::string_view key,
-                                  const std::function<std::string()>& make) const {
-  if (folder_.empty()) return make();
+std::optional<std::string> DiskCache::Find(std::string_view key) const {
+  if (folder_.empty()) return std::nullopt;
   const std::string name = Digest(key);
-  const std::string path = absl::StrCat(folder_, "/", name);
   std::ostringstream file;
-  file << std::ifstream(path, std::ios::binary).rdbuf();
+  file << std::ifstream(absl::StrCat(folder_, "/", name), std::ios::binary).rdbuf();
   const std::string_view stored = file.view();
-  if (stored.starts_with(key) && stored.size() >= key.size() + name.size()) {
-    const std::string_view result =
-        stored.substr(key.size(), stored.size() - key.size() - name.size());
-    if (stored.ends_with(Digest(result))) return std::string(result);
-  }
+  if (!stored.starts_with(key) || stored.size() < key.size() + name.size()) return std::nullopt;
+  const std::string_view result =
+      stored.substr(key.size(), stored.size() - key.size() - name.size());
+  return stored.ends_with(Digest(result)) ? std::optional<std::string>(result) : std::nullopt;
+}
 
-  std::string result = make();
+void DiskCache::Store(std::string_view key, std::string_view result) const {
+  if (folder_.empty()) return;
   std::error_code ignored;
   std::filesystem::create_directories(folder_, ignored);
   try {
-    ReplaceFile(path, absl::StrCat(key, result, Digest(result)));
+    ReplaceFile(absl::StrCat(folder_, "/", Digest(key)), absl::StrCat(key, result, Digest(result)));
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next process makes it again.
   }
+}
+
+std::string DiskCache::FindOrMake(std::string_view key,
+                                  const std::function<std::string()>& make) const {
+  if (std::optional<std::string> known = Find(key)) return *std::move(known);
+  std::string result = make();
+  Store(key, result);
   return result;
 }
 

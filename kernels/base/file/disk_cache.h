@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,6 +15,8 @@ class DiskCache {
   explicit DiskCache(std::string_view folder);
 
   // `key` must hold all that the result depends on.
+  std::optional<std::string> Find(std::string_view key) const;
+  void Store(std::string_view key, std::string_view result) const;
   std::string FindOrMake(std::string_view key, const std::function<std::string()>& make) const;
 
   // 16 hexadecimal digits. It tells accidents apart, and is no defence against forgery.

@@ -67,7 +67,14 @@ SharedBytes MapFile(const std::string& path) {
   void* memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
   if (memory == MAP_FAILED) throw CannotRead(path);
   return {{static_cast<const std::byte*>(memory), size},
-          std::shared_ptr<void>(memory, [size](void* mapped) { munmap(mapped, size); })};
+          std::shared_ptr<void>(memory, [size](void* mapped) { munmap(mapped, size); }),
+          /*is_mapped=*/true};
+}
+
+void SharedBytes::Release(std::span<const std::byte> part) const {
+  if (!is_mapped) return;
+  const size_t before = reinterpret_cast<uintptr_t>(part.data()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte*>(part.data() - before), before + part.size(), MADV_DONTNEED);
 }
 
 }  // namespace lockstep

@@ -12,10 +12,13 @@ namespace lockstep {
 struct SharedBytes {
   std::span<const std::byte> bytes;
   std::shared_ptr<const void> owner;
+  bool is_mapped = false;
 
   std::string_view text() const {
     return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
   }
+  // Stops a part that has been read from counting as this process's memory. It stays readable.
+  void Release(std::span<const std::byte> part) const;
 };
 
 // The whole of a regular file, which must not shrink while it is in use. Throws kBadInput, naming

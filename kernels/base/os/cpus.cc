@@ -8,6 +8,7 @@
 #include <iterator>
 #include <string_view>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -34,9 +35,9 @@ std::string FirstLine(const std::string& path) {
   return lines.empty() ? "" : lines.front();
 }
 
-bool ListsCpuController(std::string_view list) {
+bool ListsController(std::string_view list, std::string_view controller) {
   const Words names = absl::StrSplit(list, ',');
-  return std::find(names.begin(), names.end(), "cpu") != names.end();
+  return std::find(names.begin(), names.end(), controller) != names.end();
 }
 
 // Reads a list such as "0-3,8".
@@ -52,11 +53,13 @@ std::vector<int> ParseList(std::string_view text) {
   return values;
 }
 
-// This process's group in the unified hierarchy, or in the v1 hierarchy that controls CPU time.
-std::optional<std::string> OwnCgroup(const std::string& root, bool unified) {
+// This process's group in the unified hierarchy, or in the v1 hierarchy with that controller.
+std::optional<std::string> OwnCgroup(const std::string& root, bool unified,
+                                     std::string_view controller) {
   for (const std::string& line : ReadLines(root + "/proc/self/cgroup")) {
     const Words fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() == 3 && (unified ? fields[1].empty() : ListsCpuController(fields[1]))) {
+    if (fields.size() == 3 &&
+        (unified ? fields[1].empty() : ListsController(fields[1], controller))) {
       return fields[2];
     }
   }
@@ -88,9 +91,16 @@ std::string UnescapeMountPath(std::string_view path) {
   return absl::StrReplaceAll(path, {{"\\040", " "}, {"\\134", "\\"}});
 }
 
-}  // namespace
+std::optional<double> MemoryOfFolder(const std::string& folder, bool unified) {
+  double bytes = 0;
+  const std::string limit =
+      FirstLine(folder + (unified ? "/memory.max" : "/memory.limit_in_bytes"));
+  return absl::SimpleAtod(limit, &bytes) ? std::optional(bytes) : std::nullopt;
+}
 
-std::optional<double> CpuQuota(const std::string& root) {
+// Over this process's cgroup and its ancestors.
+std::optional<double> TightestLimit(const std::string& root, std::string_view controller,
+                                    std::optional<double> (*limit_of)(const std::string&, bool)) {
   std::optional<double> tightest;
   for (const std::string& line : ReadLines(root + "/proc/self/mountinfo")) {
     const std::pair<std::string, std::string> halves = absl::StrSplit(line, " - ");
@@ -98,20 +108,46 @@ std::optional<double> CpuQuota(const std::string& root) {
     const Words file_system = absl::StrSplit(halves.second, ' ');  // Type, source and options.
     if (mount.size() < 5 || file_system.size() < 3) continue;
     const bool unified = file_system[0] == "cgroup2";
-    if (!unified && !(file_system[0] == "cgroup" && ListsCpuController(file_system[2]))) continue;
-    const std::optional<std::string> group = OwnCgroup(root, unified);
+    if (!unified && !(file_system[0] == "cgroup" && ListsController(file_system[2], controller)))
+      continue;
+    const std::optional<std::string> group = OwnCgroup(root, unified, controller);
     if (!group) continue;
 
     const std::string top = root + UnescapeMountPath(mount[4]);
     for (std::string path = PathUnder(UnescapeMountPath(mount[3]), *group);;
          path.resize(path.rfind('/'))) {
-      const std::optional<double> quota = QuotaOfFolder(top + path, unified);
+      const std::optional<double> quota = limit_of(top + path, unified);
       if (quota && (!tightest || *quota < *tightest)) tightest = quota;
       if (path.empty()) break;
     }
   }
   return tightest;
 }
+
+// The rest of the first line that starts with `name` and a colon.
+std::string ValueIn(const std::string& path, std::string_view name) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(name))
+      return std::string(absl::StripAsciiWhitespace(line.substr(line.find(':') + 1)));
+  }
+  return "";
+}
+
+}  // namespace
+
+std::optional<double> CpuQuota(const std::string& root) {
+  return TightestLimit(root, "cpu", QuotaOfFolder);
+}
+
+int64_t UsableMemory(const std::string& root) {
+  const double installed =
+      1024 * std::strtod(ValueIn(root + "/proc/meminfo", "MemTotal").c_str(), nullptr);
+  return static_cast<int64_t>(
+      std::min(installed, TightestLimit(root, "memory", MemoryOfFolder).value_or(installed)));
+}
+
+std::string ProcessorName() { return ValueIn("/proc/cpuinfo", "model name"); }
 
 int UsableCpus(const std::string& root) {
   const auto allowed = static_cast<double>(AllowedCpus().size());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +15,12 @@ int UsableCpus(const std::string& root = "");
 
 // The tightest CPU quota of this process's cgroup (v1 or v2) and its ancestors, in CPUs.
 std::optional<double> CpuQuota(const std::string& root = "");
+
+// The machine's memory, capped by the limits of this process's cgroup and its ancestors.
+int64_t UsableMemory(const std::string& root = "");
+
+// Empty where the system does not say.
+std::string ProcessorName();
 
 // The CPUs of the affinity mask, by NUMA node. Nodes with none are left out; one always remains.
 std::vector<std::vector<int>> AllowedCpusByNode(const std::string& root = "");

@@ -1,6 +1,7 @@
 #include "kernels/base/os/process.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -167,6 +168,11 @@ int64_t PeakResidentBytes() {
     if (word == "VmHWM:" && status >> kibibytes) break;
   }
   return kibibytes * 1024;
+}
+
+void ResetPeakResidentBytes() {
+  malloc_trim(0);
+  std::ofstream("/proc/self/clear_refs") << 5;
 }
 
 std::string RandomToken() {

@@ -70,6 +70,8 @@ std::string HostName();
 std::string BootId();
 // The most memory that this program has had resident.
 int64_t PeakResidentBytes();
+// Gives freed memory back to the system, and starts that count again.
+void ResetPeakResidentBytes();
 
 // 256 random bits from the operating system, in hexadecimal.
 std::string RandomToken();

@@ -203,7 +203,7 @@ ncclResult_t ncclGroupEnd() {
   if (group.parts.empty()) return ncclSuccess;
   group.rank->polls_left = 2;
   const cudaError_t status =
-      EnqueueKernel(group.stream, [group] { return RunParts(*group.rank, group.parts); });
+      EnqueueCollective(group.stream, [group] { return RunParts(*group.rank, group.parts); });
   return status == cudaSuccess ? ncclInProgress : ncclUnhandledCudaError;
 }
 

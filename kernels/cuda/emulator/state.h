@@ -32,6 +32,9 @@ std::string ImageOf(const Module& module);
 // These need the lock. Work gives its fault, or "".
 cudaError_t Enqueue(cudaStream_t stream, std::function<std::string()> work);
 cudaError_t EnqueueKernel(cudaStream_t stream, std::function<std::string()> work);
+// A GPU's collectives run one at a time, in the order of their launch, as NCCL may have them do. So
+// ranks that use their communicators in different orders deadlock here.
+cudaError_t EnqueueCollective(cudaStream_t stream, std::function<std::string()> work);
 cudaError_t Drain(cudaStream_t stream);
 cudaError_t DrainGpu(int gpu);
 // Whether this thread has begun a capture, in which it may not allocate, free or wait.

@@ -49,6 +49,7 @@ Prefix AllOf(const std::shared_ptr<Queue>& queue) { return {queue, queue->entrie
 // A capture, and then its graph.
 struct Graph {
   std::vector<std::shared_ptr<Queue>> queues;  // The origin's is first.
+  Prefix last_collective;
   bool open = true;
 
   ~Graph() {
@@ -127,6 +128,17 @@ cudaError_t Enqueue(cudaStream_t stream, std::function<std::string()> work) {
 cudaError_t EnqueueKernel(cudaStream_t stream, std::function<std::string()> work) {
   ++Count().launches;
   return Enqueue(stream, std::move(work));
+}
+
+cudaError_t EnqueueCollective(cudaStream_t stream, std::function<std::string()> work) {
+  static auto* const last_by_gpu = new std::map<int, Prefix>();
+  const Stream& own = Of(stream);
+  const std::shared_ptr<Graph> capture = own.OpenCapture();
+  Prefix& last = capture ? capture->last_collective : (*last_by_gpu)[own.gpu];
+  own.queue()->entries.push_back({last});
+  const cudaError_t status = EnqueueKernel(stream, std::move(work));
+  last = AllOf(own.queue());
+  return status;
 }
 
 cudaError_t Drain(cudaStream_t stream) { return Await(AllOf(Of(stream).live)); }

@@ -1,0 +1,87 @@
+#include "engine/training/loaded_plan.h"
+
+#include <algorithm>
+
+#include "engine/graph/wire.h"
+#include "engine/passes/localize.h"
+#include "engine/passes/ports.h"
+#include "engine/training/plan_mesh.h"
+#include "kernels/base/error.h"
+#include "proto/plan.pb.h"
+
+namespace lockstep {
+namespace {
+
+std::vector<FieldPort> FieldPortsOf(const Graph& graph) {
+  std::vector<FieldPort> fields;
+  for (const auto& [name, value] : graph.inputs) {
+    if (!name.starts_with(port::kFieldPrefix)) continue;
+    TensorType sample = graph.type(value);
+    sample.shape[0] = 1;
+    fields.push_back({name, std::stoul(name.substr(port::kFieldPrefix.size())), sample.bytes()});
+  }
+  return fields;
+}
+
+}  // namespace
+
+LoadedPlan::LoadedPlan(const proto::Plan& plan, int rank, Device& device)
+    : rank_(rank), at_(MeshOf(plan).PointOf(rank)), workspace_(device) {
+  for (const proto::StateTensor& state : plan.state()) {
+    const StateShards shards = ShardsOf(state);
+    if (shards.IsIn(at_.stage))
+      workspace_.Reserve(state.name(), shards.BytesOn(MeshOf(plan), rank));
+  }
+  // These are always written, though a graph may not read them.
+  workspace_.Reserve(port::kKey, sizeof(RandomKey));
+  for (const char* scalar :
+       {port::kStep, port::kLearningRate, port::kLaterMicroBatches, port::kStopVote})
+    workspace_.Reserve(scalar, sizeof(float));
+  workspace_.Reserve(port::kApplied, sizeof(bool));
+  for (const proto::Program& program : plan.train())
+    programs_[{Phase::kTrain, program.batch()}] = Load(plan, program);
+  for (const proto::Program& program : plan.evaluate())
+    programs_[{Phase::kEvaluate, program.batch()}] = Load(plan, program);
+  initialize_ = Load(plan, plan.initialize());
+}
+
+const LoadedProgram& LoadedPlan::Find(Phase phase, int64_t batch) const {
+  const auto program = programs_.find({phase, batch});
+  if (program == programs_.end()) throw Failure("the plan has no program for a batch of ", batch);
+  return program->second;
+}
+
+LoadedProgram LoadedPlan::Load(const proto::Plan& plan, const proto::Program& program) {
+  const auto load_transfers = [this](const auto& messages) {
+    std::vector<SlotTransfer> transfers;
+    for (const proto::Transfer& message : messages) {
+      const auto [type, placement] = FromProto(message.value());
+      const int64_t bytes =
+          TensorType{type.dtype, placement.LocalShape(type.shape, at_.replica)}.bytes();
+      workspace_.Reserve(message.port(), bytes);
+      transfers.push_back({message.port(), bytes, message.stage()});
+    }
+    return transfers;
+  };
+  LoadedProgram loaded = {.share = {program.batch(), 0}};
+  for (const proto::Call& call : program.schedules(rank_).calls()) {
+    LoadedGraph& graph = graphs_[call.graph()];
+    if (graph.executable == nullptr) {
+      const Graph local = Localize(FromProto(plan.graphs(call.graph())), at_.replica);
+      graph = {&workspace_.Add(local), FieldPortsOf(local)};
+    }
+    workspace_.ReserveSlots(call.slot() + 1);
+    loaded.calls.push_back({&graph,
+                            {call.begin(), call.end()},
+                            call.first_sample(),
+                            call.later_micro_batches(),
+                            call.slot(),
+                            load_transfers(call.receives()),
+                            load_transfers(call.sends())});
+    loaded.share = {std::min(loaded.share.begin, call.begin()),
+                    std::max(loaded.share.end, call.end())};
+  }
+  return loaded;
+}
+
+}  // namespace lockstep

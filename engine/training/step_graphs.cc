@@ -1,0 +1,165 @@
+#include "engine/training/step_graphs.h"
+
+#include "engine/ops/ops.h"
+#include "engine/passes/differentiate.h"
+#include "engine/passes/localize.h"
+#include "engine/passes/mix_precision.h"
+#include "engine/passes/partition.h"
+#include "engine/passes/ports.h"
+#include "engine/passes/simplify.h"
+#include "engine/passes/update.h"
+#include "engine/sharding/recompute.h"
+#include "engine/tensor/trace.h"
+
+namespace lockstep {
+namespace {
+
+Graph InPrecisionOf(const Recipe& recipe, Graph graph) {
+  return recipe.bf16 ? MixPrecision(graph) : std::move(graph);
+}
+
+// Tensor parallelism is only this: state is marked as sharded, and the partitioner does the rest.
+// An output is placed as the state that it is for.
+Graph PartitionTensors(Graph graph, const Training& training) {
+  if (training.mesh.tensor == 1) return graph;
+  const auto placement_of = [&](const std::string& name) {
+    const auto state = training.state.find(port::IsState(name) ? name : port::StateOf(name));
+    return state == training.state.end() ? Placement() : state->second.over_tensor;
+  };
+  for (const auto& [name, value] : graph.inputs) graph.values[value].placement = placement_of(name);
+  return Partition(graph, training.mesh.tensor, {kTensorGroup, placement_of});
+}
+
+Graph PartOf(const Graph& graph, const Parallelism& mesh, int part) {
+  return mesh.tensor == 1 ? graph : Localize(graph, part);
+}
+
+}  // namespace
+
+SumsGraph TrainingSums(const Graph& forward, const Training& training) {
+  SumsGraph sums = ExtractSums(
+      InPrecisionOf(training.recipe, Simplify(Differentiate(Simplify(forward), training.parameters,
+                                                            training.mesh.stage_of_block))));
+  sums.graph = PartitionTensors(std::move(sums.graph), training);
+  if (training.mesh.recompute) sums.graph = RecomputeBlocks(sums.graph);
+  return sums;
+}
+
+StepGraphs::StepGraphs(const Training& training, int64_t largest_batch)
+    : training_(training), mesh_(training.mesh) {
+  for (const auto& [name, shards] : training.state) {
+    if (shards.over_data) sharded_.insert(name);
+  }
+  const std::optional<int64_t>& micro_batch = training.recipe.micro_batch;
+  accumulates_ = micro_batch && largest_batch > *micro_batch * mesh_.data;
+  if (mesh_.shard == Shard::kOptimizer)
+    span_ = accumulates_ || mesh_.pipeline > 1 ? GatherSpan::kStep : GatherSpan::kGraph;
+}
+
+const Graph& StepGraphs::OverTensor(Phase phase, int64_t samples) {
+  const auto known = over_tensor_.find({phase, samples});
+  if (known != over_tensor_.end()) return known->second;
+  const Graph forward = training_.forward(phase, samples);
+  Graph& graph = over_tensor_[{phase, samples}];
+  if (phase == Phase::kEvaluate)
+    return graph = PartitionTensors(InPrecisionOf(training_.recipe, Simplify(forward)), training_);
+  SumsGraph sums = TrainingSums(forward, training_);
+  folded_ = std::move(sums.folded);
+  return graph = std::move(sums.graph);
+}
+
+Placement StepGraphs::RowsOf(const std::string& state) const {
+  return sharded_.contains(state) ? Placement::Sharded(0) : Placement();
+}
+
+// Data parallelism is only this: the batch is sharded, or each replica's sums are a term of the
+// whole.
+Graph StepGraphs::OverData(Graph graph, Phase phase) const {
+  if (mesh_.data == 1) return graph;
+  if (!sharded_.empty())
+    graph = GatherWeights(graph, sharded_, phase == Phase::kTrain ? span_ : GatherSpan::kSection);
+  if (phase == Phase::kTrain && training_.recipe.micro_batch) {
+    graph = SumOverRanks(graph);
+  } else {
+    for (const auto& [name, value] : graph.inputs) {
+      if (name.starts_with(port::kFieldPrefix))
+        graph.values[value].placement = Placement::Sharded(0);
+    }
+  }
+  const auto scatter_at_once = [&](const std::string& sum) {
+    const bool scatters = mesh_.shard == Shard::kAll && sharded_.contains(port::StateOf(sum));
+    return scatters ? std::optional(Placement::Sharded(0)) : std::nullopt;
+  };
+  return Partition(graph, mesh_.data, {.place_output = scatter_at_once});
+}
+
+const std::vector<StagePasses>& StepGraphs::Passes(Phase phase, int64_t samples, int part) {
+  std::vector<StagePasses>& stages = passes_[{phase, samples, part}];
+  if (!stages.empty()) return stages;
+  Graph graph = PartOf(OverTensor(phase, samples), mesh_, part);
+  if (mesh_.pipeline > 1) graph = RemakeCheapValuesInEachStage(graph, mesh_);
+  stages = CutStages(OverData(std::move(graph), phase), mesh_,
+                     absl::StrCat(phase == Phase::kTrain ? "train" : "evaluate", samples));
+  if (sharded_.empty()) return stages;
+  for (StagePasses& stage : stages) {
+    for (StagePass* pass : {&stage.forward, &stage.backward})
+      pass->graph = PrefetchWeights(std::move(pass->graph));
+  }
+  return stages;
+}
+
+Graph StepGraphs::Begin(const StagePasses& stage) const {
+  const std::vector<const Graph*> graphs = {&stage.forward.graph, &stage.backward.graph};
+  Graph gathers = Partition(GatherForStep(graphs), mesh_.data);
+  return accumulates_ ? Chain(std::move(gathers), ZeroInputs(SumsAsInputs(graphs))) : gathers;
+}
+
+Graph StepGraphs::Update(const StagePasses& stage, const MeshPoint& at,
+                         int64_t micro_batches) const {
+  const Recipe& recipe = training_.recipe;
+  UpdateOptions options = {.optimizer = recipe.optimizer,
+                           .clip_norm = recipe.clip_norm,
+                           .no_decay = {recipe.no_decay.begin(), recipe.no_decay.end()},
+                           .folded = folded_,
+                           .micro_batches = micro_batches,
+                           .sharded = sharded_,
+                           .model_group = mesh_.ModelGroup()};
+  if (at.part > 0) options.counted_elsewhere.insert(port::kLoss);
+  for (const std::string& name : training_.parameters) {
+    const StateShards& shards = training_.state.at(name);
+    if (shards.stages.size() > 1) options.tied[name] = GroupOfStages(shards.stages);
+    if (at.stage != shards.stages.front() || (at.part > 0 && !shards.over_tensor.sharded()))
+      options.counted_elsewhere.insert(name);
+  }
+  return Partition(
+      UpdateGraph(SumsAsInputs({&stage.forward.graph, &stage.backward.graph}), options), mesh_.data,
+      {.place_output = [&](const std::string& name) { return RowsOf(name); }});
+}
+
+Graph StepGraphs::Totals(const StagePasses& stage) const {
+  const Graph& sums = stage.forward.graph;
+  const TensorType scalar = {DType::kF32, {}};
+  Trace trace;
+  std::vector<std::pair<std::string, Tensor>> totals;
+  for (const char* name : {port::kLoss, port::kTargets, port::kCorrect}) {
+    const Port* sum = FindPort(sums.outputs, name);
+    totals.emplace_back(
+        name, sum == nullptr
+                  ? Full(scalar, 0)
+                  : Replicate(trace.Input(name, scalar, sums.values[sum->value].placement)));
+  }
+  for (const auto& [name, total] : totals)
+    trace.Output(name, mesh_.pipeline > 1 ? AllReduce(total, kPipelineGroup) : total);
+  return Partition(trace.Finish(), mesh_.data);
+}
+
+Graph StepGraphs::Initialize(Graph all_state, const MeshPoint& at) const {
+  std::erase_if(all_state.outputs, [&](const Port& output) {
+    return !training_.state.at(output.name).IsIn(at.stage);
+  });
+  return Partition(
+      PartOf(PartitionTensors(RemoveDeadNodes(std::move(all_state)), training_), mesh_, at.part),
+      mesh_.data, {.place_output = [&](const std::string& name) { return RowsOf(name); }});
+}
+
+}  // namespace lockstep
