@@ -37,7 +37,8 @@ std::string PlanGpt2(const std::filesystem::path& folder) {
          "data: {format: text, length: 256, train: text}\n"
          "train: {steps: 1, batch: "
       << kWorkers << "}\n";
-  return PlanJob(LoadJob(folder / "job.yaml"), kWorkers).work;
+  const LoadedJob loaded = LoadJob(folder / "job.yaml");
+  return JobPlanner(loaded, "cpu").WorkFor({{kWorkers}}).work;
 }
 
 void Simulate(int rank, const Endpoint& address, const Credentials& credentials,

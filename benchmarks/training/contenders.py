@@ -48,7 +48,9 @@ class Inputs:
         if self.workload.model["type"] == "resnet":
             # DDP takes batch norm's statistics on each worker alone.
             train["micro_batch"] = self.workload.batch // workers
+        sharded = {"data": workers, "shard": "all", "recompute": False}
         return {
+            "parallel": sharded if self.setting.shard == "all" else "auto",
             "model": {**self.workload.model, "weights": str(self.weights)},
             "data": self.data,
             "train": train,

@@ -11,6 +11,7 @@ import torch
 from comparison import HEADER, compare, faster_mode, machine, progress
 from contenders import Inputs, clear_tuning_variables
 from floor import measure_floor
+from predictions import check_predictions
 from startup import seconds_to_first_step
 from workloads import WORKLOADS, Setting
 
@@ -18,12 +19,20 @@ from workloads import WORKLOADS, Setting
 def parse_options() -> argparse.Namespace:
     names = [*WORKLOADS, "startup"]
     parser = argparse.ArgumentParser("./dev bench", description=__doc__)
-    parser.add_argument("names", nargs="*", choices=names, help="by default, all")
+    parser.add_argument(
+        "names", nargs="*", choices=[*names, "planner"], help="by default, all but planner"
+    )
     parser.add_argument(
         "--workers", type=int, action="append", help="may be repeated; by default 1, and on CPUs 2"
     )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=["f32", "bf16"], default="f32")
+    parser.add_argument(
+        "--shard",
+        choices=["auto", "all"],
+        default="auto",
+        help="all: shard everything over the replicas, beside FSDP2. Otherwise the planner chooses",
+    )
     parser.add_argument("--rounds", type=int, default=3, help="by default 3; publish no fewer")
     parser.add_argument(
         "--mode",
@@ -36,7 +45,7 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     options.names = options.names or names
     options.workers = options.workers or ([1, 2] if options.device == "cpu" else [1])
-    options.setting = Setting(options.device, options.precision)
+    options.setting = Setting(options.device, options.precision, options.shard)
     if min(options.rounds, *options.workers) < 1:
         parser.error("--rounds and --workers must be at least 1")
     for name in WORKLOADS:
@@ -79,7 +88,9 @@ def main() -> int:
     all_match = True
     for name in options.names:
         with TemporaryDirectory(prefix="lockstep-bench-") as folder:
-            if name == "startup":
+            if name == "planner":
+                notes.append(check_predictions(Path(folder), options.rounds))
+            elif name == "startup":
                 notes.append(
                     run_startup(Inputs("mlp", Path(folder), options.setting), options.rounds)
                 )

@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 from torch import nn
+from torch.distributed.tensor import DTensor, distribute_tensor
 
 from lean_gpt2 import LeanGpt2, swap_layout
 from peer.data import Dataset, images, tokens
@@ -32,5 +33,11 @@ def save_start(model: nn.Module, file: Path) -> None:
 
 
 def load_start(model: nn.Module, file: Path) -> None:
+    weights = swap_layout(load_file(file))
+    for name, own in model.state_dict().items():
+        if isinstance(own, DTensor) and name in weights:
+            weights[name] = distribute_tensor(
+                weights[name], own.device_mesh, own.placements, src_data_rank=None
+            )
     # The file lacks GPT-2's tied head.
-    model.load_state_dict(swap_layout(load_file(file)), strict=False)
+    model.load_state_dict(weights, strict=False)

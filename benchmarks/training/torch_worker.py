@@ -16,9 +16,12 @@ from pathlib import Path
 
 import torch
 from torch import distributed, nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
+from lean_gpt2 import Block
 from models import load_start, make_data, make_model
 from peer.data import batch_bounds
 from peer.runs import Config
@@ -74,6 +77,16 @@ def data_parallel(module: nn.Module) -> nn.Module:
     return DistributedDataParallel(module, **options)
 
 
+def fully_sharded(module: nn.Module, options: argparse.Namespace) -> nn.Module:
+    """FSDP2, with a group for each of a transformer's blocks and one for the rest."""
+    mesh = init_device_mesh(options.device, (options.workers,))
+    for block in module.modules():
+        if isinstance(block, Block):
+            fully_shard(block, mesh=mesh)
+    fully_shard(module, mesh=mesh)
+    return module
+
+
 class Worker:
     def __init__(self, options: argparse.Namespace) -> None:
         workload = Setting(options.device, options.precision).workload(options.workload)
@@ -98,7 +111,8 @@ class Worker:
                 world_size=options.workers,
                 rank=options.rank,
             )
-            module = data_parallel(module)
+            sharded = options.shard == "all"
+            module = fully_sharded(module, options) if sharded else data_parallel(module)
         self.loss: Callable[..., torch.Tensor] = module
         if options.mode == "compile":
             mode = "reduce-overhead" if self.on_gpu else None  # That is, with CUDA graphs.
@@ -143,6 +157,7 @@ def main() -> None:
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("device", choices=["cpu", "cuda"])
     parser.add_argument("precision", choices=["f32", "bf16"])
+    parser.add_argument("shard", choices=["auto", "all"])
     parser.add_argument("mode", choices=["eager", "compile"])
     parser.add_argument("weights", type=Path)
     parser.add_argument("rendezvous", help="a file that does not exist yet")

@@ -89,6 +89,7 @@ class Setting:
 
     device: str = "cpu"
     precision: str = "f32"
+    shard: str = "auto"  # With "all", PyTorch runs FSDP2 in place of DDP.
 
     def workload(self, name: str) -> Workload:
         return WORKLOADS[name] if self.device == "cpu" else for_gpu(name)
