@@ -33,6 +33,11 @@ class Communicator {
   // collective touches its buffer any more, and the communicator is dead.
   virtual void Wait(Ticket ticket, Stream& stream) = 0;
 
+  // Both at once, which spares a small collective most of its time.
+  virtual void Run(const collective::Any& collective, DType dtype, Stream& stream) {
+    Wait(Start(collective, dtype, stream), stream);
+  }
+
   // A recordable communicator fails after Wait has returned. So a host that blocks on the stream
   // does so in `block`, which a failure or the deadline ends. This then throws as Wait would.
   virtual void Supervise(const std::function<void()>& block) { block(); }

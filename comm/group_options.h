@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <span>
 #include <string>
 
@@ -13,6 +14,7 @@ struct GroupOptions {
   std::string key_prefix;             // Keeps groups and generations apart in the store.
   std::string address = "127.0.0.1";  // This rank listens here.
   std::chrono::milliseconds deadline = std::chrono::minutes(30);  // For each collective.
+  std::function<void(const std::string&)> warn;  // Hears of a slower way being taken, if set.
 };
 
 // The options with which this rank joins a smaller group, such as one axis of a mesh. It must be

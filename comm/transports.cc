@@ -3,7 +3,9 @@
 #include <array>
 #include <atomic>
 
+#include "comm/direct/communicator.h"
 #include "comm/gloo/transport.h"
+#include "comm/shm/transport.h"
 #include "comm/staged.h"
 #include "comm/transport_plugin.h"
 #include "glog/logging.h"
@@ -28,7 +30,12 @@ std::unique_ptr<Communicator> Carry(std::unique_ptr<Communicator> host, Device* 
 
 std::unique_ptr<Communicator> ConnectGlooFor(const GroupOptions& options, Store& store,
                                              Device* device) {
-  return Carry(ConnectGloo(options, store), device);
+  return Carry(CommunicateOver(MakeGlooMesh(options, store), options.deadline), device);
+}
+
+std::unique_ptr<Communicator> ConnectShmFor(const GroupOptions& options, Store& store,
+                                            Device* device) {
+  return Carry(ConnectShm(options, store), device);
 }
 
 const TransportPlugin& Mpi() { return FindInPlugin<TransportPlugin>("mpi", "mpi"); }
@@ -49,6 +56,7 @@ std::unique_ptr<Communicator> ConnectNcclFor(const GroupOptions& options, Store&
 }
 
 constexpr std::array kTransports = {
+    Transport{"shm", [] { return std::string(); }, ConnectShmFor},
     Transport{"gloo", CheckGloo, ConnectGlooFor},
     Transport{"mpi", [] { return Mpi().version(); }, ConnectMpiFor},
     Transport{"nccl", [] { return Nccl().version(); }, ConnectNcclFor},

@@ -12,8 +12,8 @@ namespace lockstep {
 
 class Device;
 
-// Throws kBadInput, with the reason, if this build cannot use the transport ("gloo", "mpi" or
-// "nccl"). Otherwise returns its library's version.
+// Throws kBadInput, with the reason, if this build cannot use the transport ("shm", "gloo", "mpi"
+// or "nccl"). Otherwise returns its library's version, if it has a library.
 std::string CheckTransport(std::string_view name);
 
 // Joins a group, and blocks until all its ranks have. Its buffers are the device's, or with none

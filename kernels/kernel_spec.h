@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -125,6 +126,33 @@ using Any =
     std::variant<Elementwise, Reduce, ArgMax, Copy, Gather, ScatterAdd, Random, Matmul, Conv,
                  ConvInputGrad, ConvWeightGrad, Pool, PoolGrad, LayerNorm, LayerNormGrad, BatchNorm,
                  BatchNormGrad, Softmax, Attention, AttentionGrad, CrossEntropy, CrossEntropyGrad>;
+
+inline std::string_view NameOf(const Any& op) {
+  constexpr auto kNames = std::to_array<std::string_view>({"elementwise",
+                                                           "reduce",
+                                                           "arg_max",
+                                                           "copy",
+                                                           "gather",
+                                                           "scatter_add",
+                                                           "random",
+                                                           "matmul",
+                                                           "conv",
+                                                           "conv_input_grad",
+                                                           "conv_weight_grad",
+                                                           "pool",
+                                                           "pool_grad",
+                                                           "layer_norm",
+                                                           "layer_norm_grad",
+                                                           "batch_norm",
+                                                           "batch_norm_grad",
+                                                           "softmax",
+                                                           "attention",
+                                                           "attention_grad",
+                                                           "cross_entropy",
+                                                           "cross_entropy_grad"});
+  static_assert(kNames.size() == std::variant_size_v<Any>);
+  return kNames[op.index()];
+}
 
 template <typename... Ops>
 bool IsAnyOf(const Any& op) {

@@ -92,7 +92,7 @@ std::map<std::string, std::string> SrunTask(int index, int count) {
 }
 
 void JobTest::SetUp() {
-  if (const std::string why = WhyNoTransport(); !why.empty()) GTEST_SKIP() << why;
+  if (const std::string why = WhyNoGloo(); !why.empty()) GTEST_SKIP() << why;
   WriteSmallJob();
 }
 

@@ -67,7 +67,7 @@ CommandResult Train(const std::vector<std::string>& extra = {});
 // The variables that srun gives a task, when all are on one host.
 std::map<std::string, std::string> SrunTask(int index, int count);
 
-// Starts with the small job in the test's folder. Skips in a build that has no transport.
+// Starts with the small job in the test's folder. Skips in a build that has no Gloo.
 class JobTest : public ::testing::Test {
  protected:
   void SetUp() override;

@@ -11,9 +11,9 @@ class Doctor : public JobTest {};
 TEST_F(Doctor, ChecksWhatIsThereAndSaysWhyTheRestIsNot) {
   const CommandResult result = RunTrainctl({"doctor"});
   EXPECT_EQ(result.code, 0) << result.err;
-  for (const char* line :
-       {"cpu: ok\n", "  oneDNN 3.", "match the reference kernels\n",
-        "cuda: missing\n  CUDA_VISIBLE_DEVICES is empty", "gloo: ok\n", "nccl: missing\n"}) {
+  for (const char* line : {"cpu: ok\n", "  oneDNN 3.", "match the reference kernels\n",
+                           "cuda: missing\n  CUDA_VISIBLE_DEVICES is empty", "shm: ok\n",
+                           "gloo: ok\n", "nccl: missing\n"}) {
     EXPECT_THAT(result.out, testing::HasSubstr(line));
   }
 }

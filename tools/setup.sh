@@ -75,7 +75,7 @@ gloo_prefix() {
   elif [[ -e /usr/include/gloo/context.h ]]; then
     echo /usr
   else
-    say "Gloo is neither installed nor to be had from apt: this build runs one worker a job." \
+    say "Gloo is neither installed nor to be had from apt: a job of this build stays on one host." \
       "./dev build looks for it again."
   fi
 }

@@ -51,18 +51,28 @@ run_interop_tests() {
   summarize "$status" -v "junit=$REPORT"
 }
 
-run_joining_benchmark() {
+# Builds //benchmarks/$1 and runs it on a scratch folder, under the command $2... if there is one.
+run_native_benchmark() {
   use_toolchain
   cd "$ROOT" || exit
-  bazel build //benchmarks/joining >&2
+  bazel build "//benchmarks/$1" >&2
   SCRATCH=$(mktemp -d)
   trap 'rm -rf "$SCRATCH"' EXIT
-  bazel-bin/benchmarks/joining/joining "$SCRATCH"
+  "${@:2}" "bazel-bin/benchmarks/$1/$1" "$SCRATCH"
+}
+
+run_allreduce_benchmark() {
+  local mpi
+  mpi=$(mpi_prefix)
+  [[ -n $mpi ]] || die "this benchmark compares with Open MPI, which LOCKSTEP_MPI turns off"
+  run_native_benchmark allreduce "$mpi/bin/mpirun" --allow-run-as-root -np 2 \
+    --use-hwthread-cpus --bind-to hwthread --mca pml ob1 --mca btl self,sm
 }
 
 run_benchmarks() {
   local floor=$ROOT/build/floor
-  [[ $* != joining ]] || { run_joining_benchmark; return; }
+  [[ $* != joining ]] || { run_native_benchmark joining; return; }
+  [[ $* != allreduce ]] || { run_allreduce_benchmark; return; }
   build_commands_if_stale
   use_toolchain
   (cd "$ROOT" && bazel build //benchmarks/training:floor &&

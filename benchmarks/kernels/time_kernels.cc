@@ -14,40 +14,47 @@
 
 DEFINE_int32(threads, 0, "Threads to run on; 0 for all that this process may use.");
 DEFINE_string(filter, "", "Time only the kernels whose names contain this.");
+DEFINE_bool(bf16, false,
+            "Give linear layers and convolutions their types under train.precision: bf16.");
 DEFINE_double(seconds, 0.1, "How long to repeat each kernel; its fastest run counts.");
 
 namespace lockstep {
 namespace {
 
 TensorDesc Floats(const Shape& shape) { return TensorDesc::RowMajor(DType::kF32, shape); }
+TensorDesc Factor(const Shape& shape) {
+  return TensorDesc::RowMajor(FLAGS_bf16 ? DType::kBf16 : DType::kF32, shape);
+}
 TensorDesc Transposed(int64_t rows, int64_t columns) {
-  return {DType::kF32, {rows, columns}, {1, rows}};
+  return {Factor({}).dtype, {rows, columns}, {1, rows}};
 }
 
 class Timer {
  public:
   void Linear(const std::string& name, int64_t rows, int64_t in, int64_t out) {
     const int64_t products = rows * in * out;
-    const TensorDesc x = Floats({rows, in});
-    const TensorDesc y = Floats({rows, out});
-    const TensorDesc weight = Floats({out, in});
-    const TensorDesc bias = Floats({out}).BroadcastTo(y.shape);
+    const TensorDesc x = Factor({rows, in});
+    const TensorDesc y = Factor({rows, out});
+    const TensorDesc weight = Factor({out, in});
+    const TensorDesc bias = Factor({out}).BroadcastTo(y.shape);
     Time(name + " y", {kernel::Matmul{}, {x, Transposed(in, out), bias}, {y}}, products);
     Time(name + " dx", {kernel::Matmul{}, {y, weight}, {x}}, products);
-    Time(name + " dw", {kernel::Matmul{}, {Transposed(out, rows), x}, {weight}}, products);
+    Time(name + " dw", {kernel::Matmul{}, {Transposed(out, rows), x}, {Floats(weight.shape)}},
+         products);
   }
 
   void Conv(const std::string& name, const Shape& shape, int64_t out, int64_t size,
             int64_t stride) {
     const kernel::Conv op = {{{stride, stride}, {size / 2, size / 2}}};
-    const TensorDesc x = Floats(shape);
-    const TensorDesc y = Floats({shape[0], out, shape[2] / stride, shape[3] / stride});
-    const TensorDesc weight = Floats({out, shape[1], size, size});
+    const TensorDesc x = Factor(shape);
+    const TensorDesc y = Factor({shape[0], out, shape[2] / stride, shape[3] / stride});
+    const TensorDesc weight = Factor({out, shape[1], size, size});
     const int64_t products = y.elements() * shape[1] * size * size;
     Time(name + " y", {op, {x, weight, Floats({out})}, {y}}, products);
     const bool first_layer = shape[1] <= 3;
     if (!first_layer) Time(name + " dx", {kernel::ConvInputGrad{op}, {y, weight}, {x}}, products);
-    Time(name + " dw", {kernel::ConvWeightGrad{op}, {x, y}, {weight, Floats({out})}}, products);
+    Time(name + " dw", {kernel::ConvWeightGrad{op}, {x, y}, {Floats(weight.shape), Floats({out})}},
+         products);
   }
 
   void MaxPool(const std::string& name, const Shape& shape) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <utility>
 
 #include "kernels/base/bfloat16.h"
 #include "kernels/base/error.h"
@@ -11,8 +12,6 @@
 namespace lockstep {
 namespace {
 
-// The longest message. It bounds the inbox, and is summed while it is still in cache.
-constexpr size_t kMessageBytes = size_t{1} << 20;
 // Up to this many bytes sent, a second round costs more than sending everything to everyone.
 constexpr size_t kOneRoundBytes = size_t{64} << 10;
 // Parts start on multiples of this, which every element's size divides.
@@ -68,7 +67,7 @@ std::span<std::byte> DirectCollectives::BytesOf(Buffer data, int64_t count, int6
 void DirectCollectives::Run(const collective::AllReduce& sum) {
   const size_t size = mesh_.size();
   const std::span<std::byte> data = BytesOf(sum.data, sum.count);
-  const size_t most = kMessageBytes * (size == 2 ? 1 : size);
+  const size_t most = mesh_.message_bytes() * (size == 2 ? 1 : size);
   for (size_t begin = 0; size > 1 && begin < data.size(); begin += most) {
     const std::span<std::byte> segment = data.subspan(begin, std::min(most, data.size() - begin));
     // Two ranks send no more bytes in one round than in two.
@@ -87,7 +86,7 @@ void DirectCollectives::Run(const collective::AllReduce& sum) {
 }
 
 void DirectCollectives::Run(const collective::ReduceScatter& parts) {
-  const auto most = static_cast<int64_t>(kMessageBytes) / SizeOf(dtype_);
+  const auto most = static_cast<int64_t>(mesh_.message_bytes()) / SizeOf(dtype_);
   const int64_t longest = *std::max_element(parts.counts.begin(), parts.counts.end());
   for (int64_t begin = 0; begin < longest; begin += most) {
     for (int rank = 0; rank < mesh_.size(); ++rank) {
@@ -140,21 +139,20 @@ void DirectCollectives::SumOwnPart() {
   const int size = mesh_.size();
   const int rank = mesh_.rank();
   const std::span<std::byte> mine = parts_[rank];
-  inbox_.resize(std::max(inbox_.size(), mine.size() * (size - 1)));
+  inbox_.resize(std::max(inbox_.size(), mine.size() * (size == 2 ? 1 : size)));
 
   // Each rank starts with the next one, so that they do not all send to the same one first.
   terms_[rank] = mine.data();
   for (int step = 1; step < size; ++step) {
     const int peer = (rank + step) % size;
-    terms_[peer] = inbox_.data() + (step - 1) * mine.size();
-    mesh_.Receive(peer, {terms_[peer], mine.size()});
+    terms_[peer] = mesh_.Borrow(peer, {inbox_.data() + (step - 1) * mine.size(), mine.size()});
     mesh_.Send(peer, parts_[peer]);
   }
   mesh_.Finish(deadline_);
 
   for (int term = 1; term < size; ++term) {
-    std::byte* sum = term == size - 1 ? mine.data() : terms_[0];
-    AddArrays(dtype_, terms_[0], terms_[term], {sum, mine.size()});
+    std::byte* sum = term == size - 1 ? mine.data() : inbox_.data() + (size - 1) * mine.size();
+    AddArrays(dtype_, std::exchange(terms_[0], sum), terms_[term], {sum, mine.size()});
   }
 }
 

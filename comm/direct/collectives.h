@@ -34,8 +34,8 @@ class DirectCollectives {
   DType dtype_ = DType::kF32;
   Mesh::Clock::time_point deadline_;
   std::vector<std::span<std::byte>> parts_;  // By rank.
-  std::vector<std::byte> inbox_;             // The peers' terms of this rank's part.
-  std::vector<std::byte*> terms_;            // By rank.
+  std::vector<std::byte> inbox_;             // The peers' terms of this rank's part, and their sum.
+  std::vector<const std::byte*> terms_;      // By rank.
 };
 
 }  // namespace lockstep

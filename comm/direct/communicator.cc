@@ -20,7 +20,8 @@ class DirectCommunicator final : public Communicator {
   DirectCommunicator(std::unique_ptr<Mesh> mesh, std::chrono::milliseconds deadline)
       : deadline_(deadline), mesh_(std::move(mesh)), collectives_(*mesh_) {
     int32_t barrier = 0;
-    Run({collective::AllReduce{{&barrier}, 1}, DType::kI32});
+    Perform({collective::AllReduce{{&barrier}, 1}, DType::kI32});
+    mesh_->SetAwaited(false);
     thread_ = std::thread([this] { Serve(); });
   }
 
@@ -40,8 +41,7 @@ class DirectCommunicator final : public Communicator {
   Ticket Start(const collective::Any& collective, DType dtype, Stream& stream) override {
     stream.Synchronize();
     std::unique_lock lock(mutex_);
-    const Ticket ticket = started_++;
-    queue_.push_back({collective, dtype});
+    const Ticket ticket = Add({collective, dtype});
     lock.unlock();
     has_work_.notify_one();
     return ticket;
@@ -50,13 +50,13 @@ class DirectCommunicator final : public Communicator {
   void Wait(Ticket ticket, Stream& /*stream*/) override {
     std::unique_lock lock(mutex_);
     if (ticket >= started_) throw Failure("a collective that was never started cannot be awaited");
-    while (true) {
-      progressed_.wait(lock, [&] { return !running_ || (!error_ && finished_ > ticket); });
-      if (error_) throw Error(*error_);
-      if (finished_ > ticket) break;
-      RunNext(lock);
-    }
-    if (CanRun()) has_work_.notify_one();
+    Await(ticket, lock);
+  }
+
+  void Run(const collective::Any& collective, DType dtype, Stream& stream) override {
+    stream.Synchronize();
+    std::unique_lock lock(mutex_);
+    Await(Add({collective, dtype}), lock);
   }
 
   void Abort() override {
@@ -73,7 +73,7 @@ class DirectCommunicator final : public Communicator {
     DType dtype;
   };
 
-  void Run(const Collective& collective) {
+  void Perform(const Collective& collective) {
     try {
       collectives_.Run(collective.kind, collective.dtype, Mesh::Clock::now() + deadline_);
     } catch (...) {
@@ -95,13 +95,30 @@ class DirectCommunicator final : public Communicator {
   // The rest need mutex_.
   bool CanRun() const { return !running_ && finished_ < started_; }
 
+  Ticket Add(const Collective& collective) {
+    queue_.push_back(collective);
+    return started_++;
+  }
+
+  void Await(Ticket ticket, std::unique_lock<std::mutex>& lock) {
+    mesh_->SetAwaited(true);
+    while (true) {
+      progressed_.wait(lock, [&] { return !running_ || (!error_ && finished_ > ticket); });
+      if (error_) throw Error(*error_);
+      if (finished_ > ticket) break;
+      RunNext(lock);
+    }
+    mesh_->SetAwaited(false);
+    if (CanRun()) has_work_.notify_one();
+  }
+
   void RunNext(std::unique_lock<std::mutex>& lock) {
     const Collective next = queue_[queue_.size() - (started_ - finished_)];
     running_ = true;
     lock.unlock();
     std::optional<Error> failure;
     try {
-      Run(next);
+      Perform(next);
     } catch (const std::exception& error) {
       failure = Failure(error.what());
     }

@@ -6,15 +6,17 @@ namespace {
 
 Error GlooIsAbsent() {
   return BadInput(
-      "several workers need Gloo, which was not found when Lockstep was built. Install it "
-      "(libgloo-dev on Debian) and build again, or set cluster.workers=1");
+      "workers that share no memory need Gloo, which was not found when Lockstep was built. "
+      "Install it "
+      "(libgloo-dev on Debian) and build again, or keep the job on one host with "
+      "cluster.backend=auto");
 }
 
 }  // namespace
 
 std::string CheckGloo() { throw GlooIsAbsent(); }
 
-std::unique_ptr<Communicator> ConnectGloo(const GroupOptions& /*options*/, Store& /*store*/) {
+std::unique_ptr<Mesh> MakeGlooMesh(const GroupOptions& /*options*/, Store& /*store*/) {
   throw GlooIsAbsent();
 }
 

@@ -2,14 +2,14 @@
 
 #include <memory>
 
-#include "comm/communicator.h"
+#include "comm/direct/mesh.h"
 #include "comm/group_options.h"
 #include "comm/store.h"
 
-// Collectives on host memory over Gloo's TCP pairs. A build without Gloo has both functions too.
+// Gloo's TCP pairs. A build without Gloo has both functions too.
 namespace lockstep {
 
 std::string CheckGloo();
-std::unique_ptr<Communicator> ConnectGloo(const GroupOptions& options, Store& store);
+std::unique_ptr<Mesh> MakeGlooMesh(const GroupOptions& options, Store& store);
 
 }  // namespace lockstep

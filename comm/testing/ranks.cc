@@ -27,7 +27,7 @@ void MemoryStore::Abort() {
   changed_.notify_all();
 }
 
-std::string WhyNoTransport() {
+std::string WhyNoGloo() {
   try {
     CheckTransport("gloo");
   } catch (const Error& error) {
@@ -39,7 +39,7 @@ std::string WhyNoTransport() {
 void RunOnRanks(int size, const std::function<void(Communicator&)>& body,
                 std::chrono::milliseconds deadline) {
   RunOnDevices(
-      "gloo", size, [](int) { return nullptr; },
+      "shm", size, [](int) { return nullptr; },
       [&](Communicator& communicator, Device*) { body(communicator); }, deadline);
 }
 

@@ -27,11 +27,11 @@ class MemoryStore final : public Store {
   bool aborted_ = false;
 };
 
-// Why this build cannot connect several ranks, or "" if it can. A test skips itself with it.
-std::string WhyNoTransport();
+// Why this build has no Gloo, or "" if it has. A test skips itself with it.
+std::string WhyNoGloo();
 
-// Runs `body` on `size` threads, each a rank of one group on loopback. A rank leaves the group when
-// its body ends, so that its peers fail instead of hanging. Rethrows the earliest exception.
+// Runs `body` on `size` threads, each a rank of one group in shared memory. A rank leaves the group
+// when its body ends, so that its peers fail instead of hanging. Rethrows the earliest exception.
 void RunOnRanks(int size, const std::function<void(Communicator&)>& body,
                 std::chrono::milliseconds deadline = std::chrono::minutes(2));
 

@@ -129,7 +129,6 @@ TEST_P(EveryOp, CpuMatchesTheReferenceEagerAndCompiled) {
 }
 
 TEST_P(EveryOp, GivesTheSameResultHoweverItsInputsAreSharded) {
-  if (const std::string why = WhyNoTransport(); !why.empty()) GTEST_SKIP() << why;
   RunOnRanks(3, [](Communicator& group) {
     const TestDevice device;
     for (int seed = 0; seed < kSeeds; ++seed) {

@@ -54,9 +54,7 @@ class DeviceTimer {
     const Graph graph = Traced(exercise, scale);
     Executable& executable = workspace.Add(graph);
     workspace.Allocate();
-    const Workspace::Needs needs = workspace.needs();
-    Timing timing = {.bytes = needs.arena_bytes};
-    for (const auto& [name, bytes] : needs.ports) timing.bytes += bytes;
+    Timing timing = {.bytes = workspace.needs().bytes()};
     for (const Step& step : executable.list().steps) timing.effort += EffortOf(step.spec);
     for (const auto& [name, value] : graph.inputs) {
       const int64_t bytes = graph.type(value).bytes();
@@ -197,7 +195,7 @@ void KeepFaster(const proto::Machine& other, proto::Machine& machine) {
 proto::Machine::Link MeasureLink(Communicator& pair, Device& device, int64_t most_bytes) {
   Stream& stream = device.stream();
   const auto sum = [&](Buffer data, int64_t bytes) {
-    pair.Wait(pair.AllReduce(data, DType::kF32, bytes / SizeOf(DType::kF32), stream), stream);
+    pair.Run(collective::AllReduce{data, bytes / SizeOf(DType::kF32)}, DType::kF32, stream);
     pair.Supervise([&] { stream.Synchronize(); });
   };
   // The ranks must agree on what comes next, so each takes the mean of their times.

@@ -123,7 +123,6 @@ TEST(Measure, GivesEveryRateOfADeviceAndTheSameLinkToBothRanks) {
         machine.elementwise(), machine.bandwidth(), machine.cache_bandwidth(), machine.launch()}) {
     EXPECT_TRUE(rate > 0 && std::isfinite(rate));
   }
-  if (const std::string why = WhyNoTransport(); !why.empty()) GTEST_SKIP() << why;
   std::array<double, 2> bandwidths = {};
   RunOnRanks(2, [&](Communicator& pair) {
     bandwidths[pair.rank()] = MeasureLink(pair, *TestDevice("cpu"), kMostBytes).bandwidth();

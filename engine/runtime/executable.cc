@@ -71,9 +71,18 @@ void Executable::Bind(Buffer arena,
   scratch_ = arena + plan_.arena_bytes;
 }
 
-int64_t Executable::Run(const Groups& groups, int binding) {
+int64_t Executable::Run(const Groups& groups, int binding, StepObserver* observer) {
   if (communicators_.empty()) FindCommunicators(groups);
   Binding& chosen = bindings_.at(binding);
+  if (observer != nullptr) {
+    for (size_t i = 0; i < list_.steps.size(); ++i) {
+      const StepObserver::Clock::time_point begin = StepObserver::Clock::now();
+      Enqueue(chosen, i, i + 1);
+      device_.stream().Synchronize();
+      observer->OnStep(list_.steps[i], begin);
+    }
+    return sent_bytes_;
+  }
   if (chosen.segments.empty()) RecordSegments(chosen);
   for (const std::function<void()>& segment : chosen.segments) segment();
   return sent_bytes_;
@@ -102,6 +111,12 @@ void Executable::RecordSegments(Binding& binding) {
   }
 }
 
+bool Executable::IsAwaitedAtOnce(size_t start) const {
+  const std::vector<Step>& steps = list_.steps;
+  return steps[start].kind == Step::Kind::kStart && steps[start + 1].kind == Step::Kind::kWait &&
+         steps[start + 1].inputs[0] == steps[start].inputs[0];
+}
+
 void Executable::Enqueue(const Binding& binding, size_t begin, size_t end) {
   Stream& stream = device_.stream();
   for (size_t i = begin; i < end; ++i) {
@@ -109,10 +124,13 @@ void Executable::Enqueue(const Binding& binding, size_t begin, size_t end) {
     const Operands& operands = binding.operands[i];
     if (step.kind == Step::Kind::kKernel) {
       kernels_[i]->Enqueue(stream, {operands.inputs, operands.outputs, scratch_});
+    } else if (IsAwaitedAtOnce(i)) {
+      communicators_[i]->Run(CollectiveOn(operands.inputs[0], step), step.spec.inputs[0].dtype,
+                             stream);
     } else if (step.kind == Step::Kind::kStart) {
       tickets_[step.inputs[0].block] = communicators_[i]->Start(
           CollectiveOn(operands.inputs[0], step), step.spec.inputs[0].dtype, stream);
-    } else {
+    } else if (!IsAwaitedAtOnce(i - 1)) {
       communicators_[i]->Wait(tickets_[step.inputs[0].block], stream);
     }
   }

@@ -9,6 +9,7 @@
 #include "comm/groups.h"
 #include "engine/graph/graph.h"
 #include "engine/runtime/plan_memory.h"
+#include "engine/runtime/step_observer.h"
 #include "kernels/device.h"
 
 namespace lockstep {
@@ -30,7 +31,7 @@ class Executable {
   int bindings() const { return static_cast<int>(bindings_.size()); }
   // Returns the bytes that it sent. The groups must be the same each time, since a device may
   // replay what it recorded.
-  int64_t Run(const Groups& groups, int binding = 0);
+  int64_t Run(const Groups& groups, int binding = 0, StepObserver* observer = nullptr);
 
  private:
   struct Operands {
@@ -44,6 +45,7 @@ class Executable {
 
   void FindCommunicators(const Groups& groups);
   void RecordSegments(Binding& binding);
+  bool IsAwaitedAtOnce(size_t start) const;
   void Enqueue(const Binding& binding, size_t begin, size_t end);
 
   Device& device_;

@@ -156,7 +156,6 @@ TEST(Runtime, RandomProgramsGiveWhatEagerExecutionGives) {
 }
 
 TEST(Runtime, RandomProgramsGiveTheSameOnThreeRanks) {
-  if (const std::string why = WhyNoTransport(); !why.empty()) GTEST_SKIP() << why;
   RunOnRanks(3, [](Communicator& group) { CheckRandomPrograms("cpu", 300, &group); });
 }
 

@@ -37,6 +37,12 @@ Workspace::SlotLayout Workspace::LayOutSlot() const {
   return layout;
 }
 
+int64_t Workspace::Needs::bytes() const {
+  int64_t total = slot_bytes + arena_bytes;
+  for (const auto& [name, port_bytes] : ports) total += port_bytes;
+  return total;
+}
+
 Workspace::Needs Workspace::needs() const {
   Needs needs = {.slot_bytes = slots_ * LayOutSlot().bytes};
   for (const auto& [name, memory] : ports_) {
@@ -50,17 +56,20 @@ Workspace::Needs Workspace::needs() const {
 void Workspace::Allocate() {
   const Needs wanted = needs();
   CheckRoom(wanted);
-  const auto allocate = [this](int64_t bytes) {
-    return allocations_.emplace_back(device_.Allocate(bytes))->buffer();
+  // All in one, so that small tensors lie in huge pages too.
+  memory_ = device_.Allocate(wanted.bytes());
+  int64_t taken = 0;
+  const auto take = [&](int64_t bytes) {
+    return memory_->buffer() + std::exchange(taken, taken + AlignBuffer(bytes));
   };
   const SlotLayout slot = LayOutSlot();
-  const Buffer slots = allocate(wanted.slot_bytes);
+  const Buffer slots = take(wanted.slot_bytes);
   for (auto& [name, memory] : ports_) {
     const auto offset = slot.offsets.find(name);
-    memory.buffer = offset == slot.offsets.end() ? allocate(memory.bytes) : slots + offset->second;
+    memory.buffer = offset == slot.offsets.end() ? take(memory.bytes) : slots + offset->second;
     memory.slot_stride = offset == slot.offsets.end() ? 0 : slot.bytes;
   }
-  const Buffer arena = allocate(wanted.arena_bytes);
+  const Buffer arena = take(wanted.arena_bytes);
   for (Executable& executable : executables_) {
     const bool has_slot = std::ranges::any_of(executable.list().blocks, [](const Block& block) {
       return block.name.starts_with(port::kSlotPrefix);
@@ -73,8 +82,7 @@ void Workspace::Allocate() {
 void Workspace::CheckRoom(const Needs& needs) const {
   const std::optional<DeviceMemory> memory = device_.memory();
   const int64_t arena_bytes = needs.arena_bytes + needs.slot_bytes;
-  int64_t state_bytes = 0;
-  for (const auto& [name, bytes] : needs.ports) state_bytes += bytes;
+  const int64_t state_bytes = needs.bytes() - arena_bytes;
   if (!memory || state_bytes + arena_bytes <= memory->free_bytes) return;
   const char* remedy = "Set a smaller train.micro_batch, or train.precision: bf16, or add workers";
   if (state_bytes + arena_bytes <= memory->total_bytes / 10 * 9) {

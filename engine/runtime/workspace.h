@@ -33,6 +33,8 @@ class Workspace {
     std::map<std::string_view, int64_t> ports;  // Those outside the slots.
     int64_t slot_bytes = 0;                     // Of all slots.
     int64_t arena_bytes = 0;
+
+    int64_t bytes() const;
   };
   Needs needs() const;
 
@@ -73,7 +75,7 @@ class Workspace {
   std::deque<Executable> executables_;
   std::map<std::string, PortMemory, std::less<>> ports_;
   int slots_ = 1;
-  std::vector<std::unique_ptr<Allocation>> allocations_;
+  std::unique_ptr<Allocation> memory_;
 };
 
 }  // namespace lockstep

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <ranges>
+#include <set>
 
 #include "engine/graph/verifier.h"
 #include "engine/ops/registry.h"
@@ -97,6 +99,39 @@ Graph RecomputeBlocks(const Graph& graph) {
                            return user.section.backward &&
                                   maker.section == Section{user.section.block} &&
                                   last_reader[value] == user.section.block;
+                         }})
+      .Run();
+}
+
+Graph RemakePointwiseValues(const Graph& graph) {
+  // By value: the blocks whose backward passes read it, or a view of it.
+  std::vector<std::set<int>> keepers(graph.values.size());
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    if (node.section.backward) {
+      for (ValueId input : node.inputs) keepers[input].insert(node.section.block);
+    } else if (node.op->view != nullptr) {
+      for (ValueId output : node.outputs)
+        keepers[node.inputs[0]].insert(keepers[output].begin(), keepers[output].end());
+    }
+  }
+  const std::vector<bool> is_weight = FormsOfState(graph);
+  std::vector<int> remade_by(graph.values.size(), -1);
+  for (const Node& node : graph.nodes) {
+    const int block = node.section.block;
+    const bool has_inputs = std::ranges::all_of(node.inputs, [&](ValueId input) {
+      return is_weight[input] || remade_by[input] == block || keepers[input].contains(block);
+    });
+    if (node.section.backward || !has_inputs || !(node.op->pointwise || node.op->view != nullptr))
+      continue;
+    for (ValueId output : node.outputs) {
+      const bool is_kept_for_another = keepers[output].size() > keepers[output].count(block);
+      if (!is_weight[output] && !is_kept_for_another) remade_by[output] = block;
+    }
+  }
+  const int last = LastBlock(graph);
+  return Remaker(graph, {[&](Section section) { return MergedSection(section, last); },
+                         [&](ValueId value, const Node&, const Node& user) {
+                           return user.section == Section{remade_by[value], true};
                          }})
       .Run();
 }

@@ -13,6 +13,10 @@ namespace lockstep {
 // so is left alone.
 Graph RecomputeBlocks(const Graph& graph);
 
+// A block's backward pass computes again whatever is a pointwise function of values that it keeps
+// anyway, such as an activation of which it needs the input too.
+Graph RemakePointwiseValues(const Graph& graph);
+
 // Each section makes its own views and roundings of the weights. The last block is one section.
 Graph RemakeWeightsInEachSection(const Graph& graph);
 

@@ -1,4 +1,5 @@
 #include <numeric>
+#include <set>
 
 #include "engine/graph/wire.h"
 #include "engine/ops/placement_ops.h"
@@ -90,6 +91,26 @@ TEST(Blocks, ThatRepeatAreDroppedUnlessTheyTrainDifferently) {
               ElementsAre(0, 1, 1, 1, 1, 5, 6));
   EXPECT_THAT(DropRepeatedBlocks(forward, {"model.layers.2.mlp.up_proj.weight"}).stands_for,
               ElementsAre(0, 1, 1, 3, 4, 5, 6));
+}
+
+TEST(RemakePointwiseValues, KeepsAnActivationsInputAloneAndRepeatsNoProduct) {
+  const TracedModel model = OnTokens(kGpt2);
+  const Training training = model.Arrange({}, {});
+  const Graph graph = TrainingSums(training.forward(Phase::kTrain, 3), training).graph;
+  std::set<ValueId> forward_values, kept_of_the_mlps_width;
+  int products = 0;
+  for (const Node& node : graph.nodes) {
+    products += node.op->name == "matmul" ? 1 : 0;
+    if (!node.section.backward) forward_values.insert(node.outputs.begin(), node.outputs.end());
+    for (ValueId input : node.inputs) {
+      if (node.section.backward && forward_values.contains(input) &&
+          NumElements(graph.type(input).shape) == 3 * 16 * 128) {
+        kept_of_the_mlps_width.insert(input);
+      }
+    }
+  }
+  EXPECT_EQ(kept_of_the_mlps_width.size(), 4);
+  EXPECT_EQ(products, 3 * (4 * 4 + 1));
 }
 
 TEST(BalanceStages, MakesTheCostliestStageTheLeastThatItCanBe) {

@@ -38,7 +38,7 @@ RankResults TrainRank(const Experiment& experiment, const proto::Plan& plan, int
   Replica replica(
       plan, *device,
       JoinGroups(plan, {.rank = rank, .size = mesh.ranks(), .deadline = std::chrono::minutes(1)},
-                 [&](const GroupOptions& group) { return Connect("gloo", group, store); }));
+                 [&](const GroupOptions& group) { return Connect("shm", group, store); }));
   RankResults results;
   for (int64_t step = 1; int64_t batch : experiment.batches) {
     const StepResult result = replica.Step(

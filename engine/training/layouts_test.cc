@@ -54,13 +54,7 @@ void ExpectTheResultOfOneDevice(const Experiment& experiment, const Parallelism&
     ASSERT_THAT(compiled.at(name), Near(values, 2e-5)) << name;
 }
 
-class Layouts : public testing::Test {
-  void SetUp() override {
-    if (const std::string why = WhyNoTransport(); !why.empty()) GTEST_SKIP() << why;
-  }
-};
-
-class EachLayout : public Layouts, public testing::WithParamInterface<Parallelism> {
+class EachLayout : public testing::TestWithParam<Parallelism> {
  protected:
   // Seven samples make micro-batches that are short, and leave some replicas idle.
   static void ExpectAnyMicroBatchToMatch(Experiment experiment) {
@@ -203,7 +197,7 @@ class Tangle : public Module {
   std::vector<const Module*> layers_;
 };
 
-TEST_F(Layouts, RandomGraphsOnRandomMeshesMatchOneDevice) {
+TEST(Layouts, RandomGraphsOnRandomMeshesMatchOneDevice) {
   for (int seed = 0; seed < 100 && !HasFailure(); ++seed) {
     SCOPED_TRACE(absl::StrCat("seed ", seed));
     Draws draws(seed);

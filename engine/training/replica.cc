@@ -31,7 +31,7 @@ class Replica::Impl {
     if (started_ - finished_ == results_.size()) throw Failure("too many steps are open");
     workspace_.Set(port::kStep, static_cast<float>(step));
     workspace_.Set(port::kLearningRate, static_cast<float>(learning_rate));
-    Run(Find(Phase::kTrain, batch.global_size), step, batch);
+    Run(Find(Phase::kTrain, batch.global_size), step, batch, observer_);
     HostMirror& result = *results_[started_++ % results_.size()];
     const auto fetch = [&](const char* port, size_t offset, int64_t bytes) {
       result.Fetch(workspace_.Find(port, 0, bytes), result.bytes().subspan(offset, bytes));
@@ -57,21 +57,23 @@ class Replica::Impl {
 
   const LoadedProgram& Find(Phase phase, int64_t batch) const { return plan_.Find(phase, batch); }
 
-  void Run(const LoadedProgram& program, int64_t step, const Batch& batch) {
+  void Run(const LoadedProgram& program, int64_t step, const Batch& batch,
+           StepObserver* observer = nullptr) {
     if (batch.range != program.share) throw Failure("a batch holds another replica's samples");
     for (const LoadedCall& call : program.calls) {
       Queue(call.receives, call.slot, receives_);
-      Exchange();
+      Exchange(observer);
       for (const FieldPort& field : call.graph->fields) WriteField(field, batch, call.samples);
       workspace_.Set(port::kKey, RandomKey{seed_, step, call.first_sample});
       workspace_.Set(port::kLaterMicroBatches, static_cast<float>(call.later_micro_batches));
       Executable& executable = *call.graph->executable;
-      sent_bytes_ += executable.Run(groups_, call.slot % executable.bindings());
+      sent_bytes_ += executable.Run(groups_, call.slot % executable.bindings(), observer);
       Queue(call.sends, call.slot, sends_);
     }
-    Exchange();
+    Exchange(observer);
   }
 
+  void Observe(StepObserver* observer) { observer_ = observer; }
   Workspace& workspace() { return workspace_; }
   int64_t sent_bytes() const { return sent_bytes_; }
 
@@ -83,13 +85,18 @@ class Replica::Impl {
   }
 
   // Neighbours send to each other at the same time, so neither may wait for its send alone.
-  void Exchange() {
+  void Exchange(StepObserver* observer) {
     if (sends_.empty() && receives_.empty()) return;
-    Communicator& pipeline = groups_.Find(kPipelineGroup);
-    pipeline.Wait(
-        pipeline.Start(collective::Exchange{sends_, receives_}, DType::kU8, device_.stream()),
-        device_.stream());
-    for (const collective::Transfer& send : sends_) sent_bytes_ += send.count;
+    const StepObserver::Clock::time_point begin = StepObserver::Clock::now();
+    groups_.Find(kPipelineGroup)
+        .Run(collective::Exchange{sends_, receives_}, DType::kU8, device_.stream());
+    int64_t bytes = 0;
+    for (const collective::Transfer& send : sends_) bytes += send.count;
+    sent_bytes_ += bytes;
+    if (observer != nullptr) {
+      device_.stream().Synchronize();
+      observer->OnHandOver(bytes, begin);
+    }
     sends_.clear();
     receives_.clear();
   }
@@ -112,6 +119,7 @@ class Replica::Impl {
   Workspace& workspace_;
   std::vector<collective::Transfer> sends_;
   std::vector<collective::Transfer> receives_;
+  StepObserver* observer_ = nullptr;
   int64_t sent_bytes_ = 0;
   std::array<std::unique_ptr<HostMirror>, 2> results_;  // Of the steps that are open.
   size_t started_ = 0;
@@ -139,6 +147,8 @@ StepResult Replica::Step(int64_t step, double learning_rate, const Batch& batch)
   StartStep(step, learning_rate, batch);
   return FinishStep();
 }
+
+void Replica::Observe(StepObserver* observer) { impl_->Observe(observer); }
 
 void Replica::VoteToStop() {
   impl_->Supervise([&] { impl_->workspace().Set(port::kStopVote, 1.0F); });

@@ -12,6 +12,7 @@
 namespace lockstep {
 
 class Device;
+class StepObserver;
 namespace proto {
 class Plan;
 }
@@ -50,6 +51,8 @@ class Replica {
   StepResult FinishStep();  // The oldest that is open.
   // Both at once.
   StepResult Step(int64_t step, double learning_rate, const Batch& batch);
+  // It hears of every training step that starts from now on. Null ends that.
+  void Observe(StepObserver* observer);
   // Every step that this replica starts from now on tells all replicas to stop.
   void VoteToStop();
   EvalSums Evaluate(const Batch& batch);

@@ -41,7 +41,7 @@ SumsGraph TrainingSums(const Graph& forward, const Training& training) {
       InPrecisionOf(training.recipe, Simplify(Differentiate(Simplify(forward), training.parameters,
                                                             training.mesh.stage_of_block))));
   sums.graph = PartitionTensors(std::move(sums.graph), training);
-  if (training.mesh.recompute) sums.graph = RecomputeBlocks(sums.graph);
+  sums.graph = (training.mesh.recompute ? RecomputeBlocks : RemakePointwiseValues)(sums.graph);
   return sums;
 }
 

@@ -15,10 +15,6 @@ using testing::HasSubstr;
 
 class OnReplicas : public testing::TestWithParam<int> {
  protected:
-  void SetUp() override {
-    if (GetParam() > 1 && !WhyNoTransport().empty()) GTEST_SKIP() << WhyNoTransport();
-  }
-
   static void ExpectTheEagerResult(const Experiment& experiment) {
     const NamedValues compiled = TrainCompiled(experiment, {GetParam()});
     for (const auto& [name, values] : TrainEagerly(experiment))

@@ -1,13 +1,15 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 
 namespace lockstep {
 
 struct FreeHostMemory {
-  void operator()(void* memory) const { std::free(memory); }
+  size_t mapped_bytes = 0;  // 0 if it is from the heap.
+
+  void operator()(void* memory) const;
 };
 using HostMemory = std::unique_ptr<void, FreeHostMemory>;
 

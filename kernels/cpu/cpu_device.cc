@@ -2,6 +2,8 @@
 
 #include "kernels/base/error.h"
 #include "kernels/base/os/cpus.h"
+#include "kernels/cpu/direct/batch_norm.h"
+#include "kernels/cpu/in_pieces.h"
 #include "kernels/cpu/onednn/bf16.h"
 #include "kernels/cpu/onednn/kernels.h"
 #include "kernels/cpu/simd/kernels.h"
@@ -12,23 +14,45 @@
 namespace lockstep {
 namespace {
 
+constexpr cpu::PlainKernels kPlain = {
+    [](KernelSpec& spec) {
+      std::visit([&](const auto& op) { cpu::ChooseLayouts(op, spec); }, spec.op);
+    },
+    [](const KernelSpec& spec, int threads) {
+      return std::visit([&](const auto& op) { return cpu::Prepare(op, spec, threads); }, spec.op);
+    }};
+
+// So that ONEDNN_MAX_CPU_ISA holds for every kernel.
+const cpu::Routines& RoutinesWithinLimit() {
+  static const cpu::Routines& routines = []() -> const cpu::Routines& {
+    if (cpu::ProcessorBf16Support() == cpu::Bf16Support::kNone) cpu::AvoidAvx512();
+    return cpu::BestRoutines();
+  }();
+  return routines;
+}
+
 class CpuDevice final : public HostDevice {
  public:
-  CpuDevice(int threads, bool bf16_products) : threads_(threads), bf16_products_(bf16_products) {}
+  CpuDevice(int threads, bool bf16_products) : threads_(threads), bf16_products_(bf16_products) {
+    RoutinesWithinLimit();
+  }
 
   std::string name() const override { return "cpu"; }
 
   void ChooseLayouts(KernelSpec& spec) const override {
+    if (cpu::RunsInPieces(spec, threads_)) return cpu::ChooseLayoutsInPieces(spec, kPlain);
     if (bf16_products_ && cpu::SuitsBf16Products(spec)) {
       cpu::WidenAllButFactors(spec);
-    } else if (kernel::MixesFloats(spec.op)) {
+    } else if (kernel::MixesFloats(spec.op) &&
+               !kernel::IsAnyOf<kernel::BatchNorm, kernel::BatchNormGrad>(spec.op)) {
       WidenAll(spec);
     }
-    std::visit([&](const auto& op) { cpu::ChooseLayouts(op, spec); }, spec.op);
+    kPlain.choose_layouts(spec);
   }
 
   std::unique_ptr<Kernel> Prepare(const KernelSpec& spec) override {
-    return std::visit([&](const auto& op) { return cpu::Prepare(op, spec, threads_); }, spec.op);
+    if (cpu::RunsInPieces(spec, threads_)) return cpu::PrepareInPieces(spec, threads_, kPlain);
+    return kPlain.prepare(spec, threads_);
   }
 
  private:
@@ -40,7 +64,7 @@ class CpuDevice final : public HostDevice {
 
 DeviceInventory InspectCpu() {
   const bool native = cpu::ProcessorBf16Support() == cpu::Bf16Support::kNative;
-  return {.devices = {{"cpu", absl::StrCat(UsableCpus(), " usable, ", cpu::BestRoutines().target,
+  return {.devices = {{"cpu", absl::StrCat(UsableCpus(), " usable, ", RoutinesWithinLimit().target,
                                            native ? ", with" : ", without", " bf16 products")}},
           .software = {{"oneDNN", cpu::OneDnnVersion()}}};
 }

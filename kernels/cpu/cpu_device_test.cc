@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <cstdlib>
 #include <numeric>
 #include <thread>
 
@@ -50,6 +51,13 @@ INSTANTIATE_TEST_SUITE_P(, CpuKernel, ::testing::Range<size_t>(0, CaseTable().si
                          [](const auto& row) {
                            return std::string(CaseTable()[row.param].kernel);
                          });
+
+TEST(CpuDevice, OneVariableHoldsAllKernelsToAvx2) {
+  const char* limit = std::getenv("ONEDNN_MAX_CPU_ISA");
+  const bool is_held = (limit != nullptr && std::string_view(limit) == "AVX2");
+  const bool is_wide = InspectCpu().devices[0].detail.find("AVX3") != std::string::npos;
+  EXPECT_EQ(is_wide, !is_held && __builtin_cpu_supports("avx512bw"));
+}
 
 TEST(CpuDevice, RefusesATypeThatAKernelLacksByName) {
   const TensorDesc matrix = TensorDesc::RowMajor(DType::kF64, {2, 2});

@@ -21,6 +21,8 @@
 DEFINE_bool(fresh, false,
             "launch: move a run that is in the way to OUTPUT.old-N, and train from the start");
 DEFINE_bool(detach, false, "launch: return once the job is training, and leave it running");
+DEFINE_bool(profile, false,
+            "launch: time every kernel, print where a step goes, and write a trace");
 DEFINE_bool(follow, false, "logs: go on printing until the run ends");
 DEFINE_bool(json, false, "plan, status, wait, stop, doctor: print JSON");
 DEFINE_bool(dot, false, "plan: draw the partitioned graph, for Graphviz");
@@ -43,7 +45,7 @@ namespace {
 
 constexpr CommandSpec kTrainctl = {
     .name = "trainctl",
-    .usage = R"(Usage: trainctl launch JOB [KEY=VALUE...] [--fresh] [--detach]
+    .usage = R"(Usage: trainctl launch JOB [KEY=VALUE...] [--fresh] [--detach] [--profile]
        trainctl plan JOB [KEY=VALUE...] [--cluster FILE] [--json | --dot]
        trainctl status RUN | logs RUN [--follow] | wait RUN | stop RUN
        trainctl render JOB [KEY=VALUE...] --for kubernetes|slurm [FLAG...]
@@ -100,8 +102,12 @@ const std::string& Folder(const CommandLine& line, std::string_view what) {
 RunPaths RunOf(const CommandLine& line) { return {Folder(line, "one run directory")}; }
 
 int LaunchCommand(const CommandLine& line) {
-  const LaunchRequest request = {JobFile(line), Overrides(line), FLAGS_fresh, BuildName(),
-                                 FLAGS_detach ? WaitingParent() : std::nullopt};
+  const LaunchRequest request = {JobFile(line),
+                                 Overrides(line),
+                                 FLAGS_fresh,
+                                 BuildName(),
+                                 FLAGS_detach ? WaitingParent() : std::nullopt,
+                                 FLAGS_profile};
   const std::optional<Rank> rank = DetectRank(HasControllingTerminal());
   if (FLAGS_detach && rank)
     throw BadInput("--detach cannot be used under ", rank->launcher,
@@ -207,7 +213,7 @@ struct Subcommand {
 };
 
 constexpr std::array kSubcommands = {
-    Subcommand{"launch", "fresh detach", LaunchCommand},
+    Subcommand{"launch", "fresh detach profile", LaunchCommand},
     Subcommand{"plan", "json dot cluster", PlanCommand},
     Subcommand{"status", "json", StatusCommand},
     Subcommand{"logs", "follow", LogsCommand},

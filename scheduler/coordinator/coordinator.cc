@@ -154,6 +154,12 @@ void Coordinator::Handle(int rank, const proto::Report& report) {
       stage_ = Stage::kTrained;
       if (stop_ && report.trained().step() < status_.steps) End(*stop_);
       break;
+    case proto::Report::kWarning:
+      if (warnings_.insert(report.warning()).second) observer_.OnWarning(report.warning());
+      break;
+    case proto::Report::kProfileChunk:
+      profiles_[rank] += report.profile_chunk();
+      break;
     case proto::Report::kState:
       ReceiveState(rank, report.state());
       break;

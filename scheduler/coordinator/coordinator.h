@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -66,6 +67,10 @@ class Coordinator {
   // `work` is a serialized proto::Work. Once training is over, only the first `holders` ranks are
   // needed.
   void Prepare(const std::string& work, int holders);
+
+  // By rank, once the stage has been kTrained: serialized proto::Profiles, if the work asked for
+  // them.
+  const std::map<int, std::string>& profiles() const { return profiles_; }
 
   // Starts filling `to` from byte `offset` of a rank's shard of a state tensor. `to` must stay
   // valid for as long as reading() is true. If the stage is still kTrained after that, it has been
@@ -145,6 +150,8 @@ class Coordinator {
   int unfinished_;                               // Members that have yet to finish this stage.
   std::vector<proto::Command::Prepare> places_;  // By rank.
   std::vector<std::string> surveys_;             // By rank.
+  std::map<int, std::string> profiles_;
+  std::set<std::string> warnings_;
   int holders_ = 1;
   int read_from_ = 0;
   std::span<std::byte> unread_;

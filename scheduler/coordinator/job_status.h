@@ -49,6 +49,7 @@ class JobObserver {
   // Called now and then while some workers are late.
   virtual void OnWaiting(const std::string& who_has_joined) = 0;
   virtual void OnLog(int rank, const std::string& text) = 0;
+  virtual void OnWarning(const std::string& /*warning*/) {}  // Once for each text.
   virtual void OnMetrics(const proto::Metrics& metrics) = 0;
 };
 

@@ -19,7 +19,7 @@ using kernel_testing::Case;
 using kernel_testing::KernelCases;
 
 constexpr std::array<std::string_view, 2> kKinds = {"cpu", "cuda"};
-constexpr std::array<std::string_view, 3> kBackEnds = {"gloo", "mpi", "nccl"};
+constexpr std::array<std::string_view, 4> kBackEnds = {"shm", "gloo", "mpi", "nccl"};
 constexpr int kQuickCases = 3;
 
 CheckResult Attempt(std::string name, int cases, const std::function<std::string()>& find_fault) {
@@ -82,8 +82,8 @@ Finding ExamineBackEnd(std::string_view name, bool thorough) {
   Finding finding = {std::string(name)};
   try {
     if (name == "nccl" && count == 0) throw BadInput("it joins GPUs, and ", gpus.why_none);
-    finding.software.push_back(
-        {name == "gloo" ? "Gloo" : absl::AsciiStrToUpper(name), CheckTransport(name)});
+    if (const std::string version = CheckTransport(name); !version.empty())
+      finding.software.push_back({name == "gloo" ? "Gloo" : absl::AsciiStrToUpper(name), version});
   } catch (const Error& error) {
     finding.why_missing = error.what();
     return finding;
@@ -100,7 +100,7 @@ Finding ExamineBackEnd(std::string_view name, bool thorough) {
 void CheckNames(std::string_view part, std::string_view kernel) {
   const bool is_kind = std::count(kKinds.begin(), kKinds.end(), part) > 0;
   if (!part.empty() && !is_kind && std::count(kBackEnds.begin(), kBackEnds.end(), part) == 0) {
-    throw BadInput("--only takes cpu, cuda, gloo, mpi or nccl, not \"", part, "\"");
+    throw BadInput("--only takes cpu, cuda, shm, gloo, mpi or nccl, not \"", part, "\"");
   }
   std::string kernels;
   for (const KernelCases& row : kernel_testing::CaseTable()) {

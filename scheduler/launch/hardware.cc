@@ -15,14 +15,17 @@ Hardware ChooseHardware(const LoadedJob& loaded, const std::function<DeviceInven
                                  "trainctl launch JOB, or set cluster.backend=auto");
   }
   Hardware hardware;
-  if (under_mpirun && cluster.backend() != "gloo") hardware.transport = "mpi";
+  if (under_mpirun) hardware.transport = "mpi";
+  if (cluster.backend() == "gloo" || cluster.backend() == "shm")
+    hardware.transport = cluster.backend();
   const int given = GivenWorkers(job.parallel());
   if (job.parallel().has_data() || given > 1) hardware.workers = given;
   if (cluster.has_workers()) hardware.workers = cluster.workers();
   if (cluster.device() == "cpu") {
     if (!wants_nccl) return hardware;
     throw loaded.origins.ErrorAt(
-        "cluster.backend", "nccl joins GPUs, but \"cluster.device\" is cpu. Use gloo, or auto");
+        "cluster.backend",
+        "nccl joins GPUs, but \"cluster.device\" is cpu. Set cluster.backend=auto");
   }
 
   const DeviceInventory found = find_gpus();
@@ -52,7 +55,7 @@ Hardware ChooseHardware(const LoadedJob& loaded, const std::function<DeviceInven
                                  " workers, but ", hardware.gpus,
                                  hardware.gpus == 1 ? " is" : " are",
                                  " visible. Set cluster.workers=", hardware.gpus,
-                                 ", or cluster.backend=gloo to let workers share them");
+                                 ", or cluster.backend=auto to let workers share them");
   }
   if ((wants_nccl || cluster.backend() == "auto") && workers <= hardware.gpus)
     hardware.transport = "nccl";

@@ -12,7 +12,7 @@ namespace lockstep {
 // What a job runs on, with every `auto` settled but the number of workers on CPUs.
 struct Hardware {
   std::string device = "cpu";
-  std::string transport = "gloo";
+  std::string transport = "shm";
   std::optional<int> workers;
   int gpus = 0;             // Visible ones, if the job uses them.
   std::string description;  // Of the first of those.

@@ -30,17 +30,17 @@ TEST(Hardware, AutoTakesEveryGpuOverNccl) {
               FieldsAre("cuda", "nccl", 2, 4, "A100", std::nullopt));
 }
 
-TEST(Hardware, WorkersShareGpusOverGloo) {
-  EXPECT_EQ(HardwareFor({"cluster.workers=3"}, Gpus(2)).transport, "gloo");
+TEST(Hardware, WorkersShareGpusThroughTheHost) {
+  EXPECT_EQ(HardwareFor({"cluster.workers=3"}, Gpus(2)).transport, "shm");
   EXPECT_EQ(HardwareFor({"cluster.backend=gloo"}, Gpus(2)).transport, "gloo");
   EXPECT_THAT(ErrorOf([] { HardwareFor({"cluster.workers=3", "cluster.backend=nccl"}, Gpus(2)); }),
               AllOf(HasSubstr("each of the 3 workers, but 2 are visible"),
-                    HasSubstr("cluster.backend=gloo")));
+                    HasSubstr("cluster.backend=auto")));
 }
 
 TEST(Hardware, AutoFallsBackToTheCpuAndWarnsOnlyOfGpusThatAreGoingToWaste) {
   EXPECT_THAT(HardwareFor({}, {.why_none = "no driver"}),
-              FieldsAre("cpu", "gloo", std::nullopt, 0, "", std::nullopt));
+              FieldsAre("cpu", "shm", std::nullopt, 0, "", std::nullopt));
   EXPECT_THAT(HardwareFor({}, {.why_none = "old driver", .broken = true}).warning,
               Optional(HasSubstr("old driver")));
 }

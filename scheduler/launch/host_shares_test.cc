@@ -43,15 +43,15 @@ std::string SharesText(const std::vector<std::string>& overrides,
 }
 
 TEST(HostShares, CpuWorkersFollowEachHostOrAreSpreadEvenly) {
-  EXPECT_EQ(SharesText({}, {"", ""}), "gloo 1@ 2@");
-  EXPECT_EQ(SharesText({"cluster.workers=5"}, {"", ""}), "gloo 3@ 2@");
-  EXPECT_EQ(SharesText({"cluster.workers=1", "cluster.device=cpu"}, {"f", "f"}), "gloo 1@ 0@");
+  EXPECT_EQ(SharesText({}, {"", ""}), "shm 1@ 2@");
+  EXPECT_EQ(SharesText({"cluster.workers=5"}, {"", ""}), "shm 3@ 2@");
+  EXPECT_EQ(SharesText({"cluster.workers=1", "cluster.device=cpu"}, {"f", "f"}), "shm 1@ 0@");
 }
 
 TEST(HostShares, GpuWorkersTakeFreeGpusAndShareOnlyWhenThereAreTooFew) {
   EXPECT_EQ(SharesText({}, {"fff", "f"}), "nccl 3@012 1@0");
   EXPECT_EQ(SharesText({"cluster.workers=3"}, {"tff", "ftf"}), "nccl 2@12 1@0");
-  EXPECT_EQ(SharesText({"cluster.workers=4"}, {"f", "f"}), "gloo 2@0 2@0");
+  EXPECT_EQ(SharesText({"cluster.workers=4"}, {"f", "f"}), "shm 2@0 2@0");
   EXPECT_THAT(ErrorOf([] { Share({}, {"ff", "ft"}); }),
               testing::HasSubstr("cuda:1 on b:1 (node-1) is taken by the job other"));
 }

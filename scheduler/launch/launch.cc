@@ -83,7 +83,7 @@ class Launching {
     const PlanReport report = {planner_->model(), workforce, planner_->Choose(workforce)};
     ReplaceFile(paths_.plan(), PlanJson(report));
     reporter.Say("Layout: " + PlanSummary(report.choice.chosen));
-    return planner_->WorkFor(report.choice.chosen);
+    return planner_->WorkFor(report.choice.chosen, request_.profile);
   }
 
   void TurnWorkersAway(bool is_finished) {

@@ -15,6 +15,7 @@ struct LaunchRequest {
   bool fresh = false;
   std::string build;                  // This program's.
   std::optional<int> waiting_parent;  // As detach.h has it.
+  bool profile = false;
 };
 
 // Checks a job, and then coordinates it. `rank` is 0's, if a launcher has started the workers. A

@@ -156,7 +156,7 @@ class RankLauncher final : public Launcher {
     RequireTransport(loaded_, hardware.transport, rank_.workers());
     staffing.equipment = {hardware.device, hardware.transport};
     staffing.crew = CrewFor(hardware, rank_.workers());
-    if (is_automatic) staffing.equipment.transport_for_shared_gpus = has_mpi ? "mpi" : "gloo";
+    if (is_automatic) staffing.equipment.transport_for_shared_gpus = has_mpi ? "mpi" : "shm";
     if (hardware.gpus > 0)
       absl::StrAppend(&staffing.description, ", on GPUs (", hardware.description, ")");
     staffing.warning = hardware.warning;

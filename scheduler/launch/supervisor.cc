@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/formats/safetensors.h"
+#include "scheduler/launch/show_profile.h"
 #include "scheduler/report/log.h"
 
 namespace lockstep {
@@ -57,6 +58,8 @@ Outcome Supervisor::Run(const Planning& planning, const std::function<void()>& o
   std::error_code ignored;
   std::filesystem::remove(paths_.stop_request(), ignored);
 
+  if (outcome.orderly)
+    ShowProfile(coordinator_.profiles(), coordinator_.status(), paths_, reporter_);
   if (outcome.state == JobState::kFailed) ProcessLog().Error(outcome.message);
   if (outcome.state == JobState::kStopped) ProcessLog().Info(outcome.message);
   try {

@@ -177,9 +177,10 @@ proto::Plan JobPlanner::Compile(const Layout& layout, bool first_ranks_only) con
   return AtKey(loaded_, "parallel", [&] { return model_->Compile(recipe, workload); });
 }
 
-PlannedJob JobPlanner::WorkFor(const Layout& layout) const {
+PlannedJob JobPlanner::WorkFor(const Layout& layout, bool profile) const {
   const proto::Plan plan = Compile(layout, /*first_ranks_only=*/false);
   proto::Work work = work_;
+  work.set_profile(profile);
   work.set_eval_batch(EvalBatch(layout));
   work.set_plan(Deflate(plan.SerializeAsString()));
   PlannedJob planned = {work.SerializeAsString(), layout.mesh};

@@ -39,7 +39,7 @@ class JobPlanner {
   Choice Choose(const Workforce& workforce);
 
   proto::Plan Compile(const Layout& layout, bool first_ranks_only) const;
-  PlannedJob WorkFor(const Layout& layout) const;
+  PlannedJob WorkFor(const Layout& layout, bool profile = false) const;
 
  private:
   void Open(Inputs inputs);

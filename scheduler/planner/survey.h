@@ -19,7 +19,7 @@ namespace lockstep {
 // A job's workers, as far as they are known.
 struct Crew {
   std::string device = "cpu";
-  std::string transport = "gloo";
+  std::string transport = "shm";
   int workers = 1;
   int workers_per_host = 1;  // Ranks come in runs of this many on one host.
   int threads = 1;

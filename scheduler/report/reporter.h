@@ -21,6 +21,7 @@ class Reporter final : public JobObserver {
   void OnMilestone(const JobStatus& status) override;
   void OnWaiting(const std::string& who_has_joined) override;
   void OnLog(int rank, const std::string& text) override;
+  void OnWarning(const std::string& warning) override { Warn(warning); }
   void OnMetrics(const proto::Metrics& metrics) override;
 
   // The last error in a worker's log, or else its last line.

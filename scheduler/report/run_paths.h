@@ -16,6 +16,8 @@ struct RunPaths {
   std::string metrics() const { return folder + "/metrics.jsonl"; }
   std::string status() const { return folder + "/status.json"; }
   std::string model() const { return folder + "/model.safetensors"; }
+  std::string profile() const { return folder + "/profile.json"; }
+  std::string trace() const { return folder + "/trace.json"; }
   std::string logs() const { return folder + "/logs"; }
   std::string coordinator_log() const { return logs() + "/coordinator.log"; }
   std::string worker_log(int rank) const { return absl::StrCat(logs(), "/worker-", rank, ".log"); }
@@ -25,7 +27,7 @@ struct RunPaths {
 
   // Everything that a run leaves directly in its folder.
   std::vector<std::string> entries() const {
-    return {job(), plan(), metrics(), status(), model(), logs()};
+    return {job(), plan(), metrics(), status(), model(), profile(), trace(), logs()};
   }
 };
 

@@ -32,6 +32,7 @@ Trainer::Trainer(const proto::Work& work, const proto::Command::Prepare& place, 
                  Store& store, Uplink& uplink)
     : uplink_(uplink),
       sends_metrics_(place.rank() == 0),
+      profiles_(work.profile()),
       job_(ParseFromCoordinator<proto::Job>(work.job())),
       timetable_(job_, work.train_samples(), work.eval_samples(), work.eval_batch()) {
   if (work.has_classes()) limits_.classes = work.classes();
@@ -47,7 +48,12 @@ Trainer::Trainer(const proto::Work& work, const proto::Command::Prepare& place, 
   const auto plan = ParseFromCoordinator<proto::Plan>(Inflate(work.plan(), "the plan").text());
   groups_ = JoinGroups(
       plan, {place.rank(), place.workers(), absl::StrCat("generation-", generation), address},
-      [&](const GroupOptions& group) {
+      [&](GroupOptions group) {
+        group.warn = [this](const std::string& warning) {
+          proto::Report report;
+          report.set_warning(warning);
+          uplink_.Send(std::move(report));
+        };
         return Connect(place.transport(), group, store, device_.get());
       });
   replica_ = std::make_unique<Replica>(plan, *device_, groups_);
@@ -114,23 +120,27 @@ Trainer::Result Trainer::Train(const std::stop_token& stop, const std::stop_toke
   Loader loader(train_data_.value(), timetable_.train(),
                 LoaderOptionsFor(Phase::kTrain, timetable_.steps()));
   // A device that runs behind the host gets the next step before this one's metrics are read.
-  const int64_t lead = device_->is_host() ? 0 : 1;
+  const int64_t lead = device_->is_host() || profiles_ ? 0 : 1;
   int64_t started = 0;
   std::array<int64_t, 2> samples = {};
   proto::StepMetrics metrics;
   interrupted_ = true;
   int64_t last_step = timetable_.steps();
   for (int64_t step = 1; step <= last_step; ++step) {
+    // The first step pays for touching its memory, so it is profiled only if it is the only one.
+    if (profiles_ && step == std::min<int64_t>(2, last_step)) StartProfile();
+    const Time::time_point begin = Time::now();
     const int64_t last_to_start =
         timetable_.EvaluatesAfter(step) ? step : std::min(step + lead, last_step);
     while (started < last_to_start) {
       ThrowIfStopped(stop);
-      const Batch& batch = loader.Next();
+      const Batch& batch = NextBatch(loader);
       if (vote.stop_requested()) replica_->VoteToStop();
       samples[++started % samples.size()] = batch.global_size;
       replica_->StartStep(started, schedule.At(started), batch);
     }
     const StepResult result = replica_->FinishStep();
+    if (timeline_) timeline_->OnTrainingStep(begin);
     metrics.set_step(step);
     metrics.set_learning_rate(schedule.At(step));
     metrics.set_samples(samples[step % samples.size()]);
@@ -156,7 +166,29 @@ Trainer::Result Trainer::Train(const std::stop_token& stop, const std::stop_toke
     }
   }
   interrupted_ = false;
+  if (timeline_) SendProfile();
   return {last_step};
+}
+
+const Batch& Trainer::NextBatch(Loader& loader) {
+  const Timeline::Clock::time_point begin = Timeline::Clock::now();
+  const Batch& batch = loader.Next();
+  if (timeline_) timeline_->OnBatch(begin);
+  return batch;
+}
+
+void Trainer::StartProfile() {
+  timeline_ = std::make_unique<Timeline>();
+  replica_->Observe(timeline_.get());
+}
+
+void Trainer::SendProfile() {
+  const std::string bytes = timeline_->profile().SerializeAsString();
+  for (size_t offset = 0; offset < bytes.size(); offset += kChunkBytes) {
+    proto::Report report;
+    report.set_profile_chunk(bytes.substr(offset, kChunkBytes));
+    uplink_.Send(std::move(report));
+  }
 }
 
 void Trainer::Evaluate(int64_t step, const std::stop_token& stop) {

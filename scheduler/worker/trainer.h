@@ -13,6 +13,7 @@
 #include "kernels/device.h"
 #include "proto/job.pb.h"
 #include "scheduler/planner/job_data.h"
+#include "scheduler/profile/timeline.h"
 #include "scheduler/worker/uplink.h"
 
 namespace lockstep {
@@ -42,10 +43,14 @@ class Trainer {
   void LoadWeights(const proto::Work& work, const proto::Plan& plan);
   LoaderOptions LoaderOptionsFor(Phase phase, int64_t batches) const;
   void NoteDeviceMemory();
+  const Batch& NextBatch(Loader& loader);
+  void StartProfile();
+  void SendProfile();
   void Evaluate(int64_t step, const std::stop_token& stop);
 
   Uplink& uplink_;
   bool sends_metrics_;
+  bool profiles_;
   bool interrupted_ = false;  // Whether Train has begun and not returned.
   proto::Job job_;
   Timetable timetable_;
@@ -54,6 +59,7 @@ class Trainer {
   std::optional<Dataset> eval_data_;
   std::unique_ptr<Device> device_;
   Groups groups_;
+  std::unique_ptr<Timeline> timeline_;
   std::unique_ptr<Replica> replica_;
 };
 

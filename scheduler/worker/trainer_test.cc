@@ -40,7 +40,7 @@ struct TrainerRank {
     place.set_workers(workers);
     place.set_threads(1);
     place.set_device("cpu");
-    place.set_transport("gloo");
+    place.set_transport("shm");
     place.set_address("127.0.0.1");
     return place;
   }
@@ -67,7 +67,6 @@ std::vector<std::pair<int64_t, std::string>> TrainTwoRanks(int64_t steps) {
 }
 
 TEST(Trainer, NanOnOneWorkerOnlyLeavesEveryWorkersWeightsUntouched) {
-  if (const std::string why = WhyNoTransport(); !why.empty()) GTEST_SKIP() << why;
   WriteValues({1, 2, 3, 4, 5, std::numeric_limits<float>::quiet_NaN(), 7, 8});
   const std::string after_two_steps = TrainTwoRanks(2).front().second;
   EXPECT_NE(TrainTwoRanks(1).front().second, after_two_steps);
@@ -75,7 +74,6 @@ TEST(Trainer, NanOnOneWorkerOnlyLeavesEveryWorkersWeightsUntouched) {
 }
 
 TEST(Trainer, AStopRequestEndsAWaitForAPeer) {
-  if (const std::string why = WhyNoTransport(); !why.empty()) GTEST_SKIP() << why;
   WriteValues({1, 2});
   const proto::Work work = WorkFor(2, 5);
   MemoryStore store;
@@ -91,7 +89,6 @@ TEST(Trainer, AStopRequestEndsAWaitForAPeer) {
 }
 
 TEST(Trainer, OneRanksVoteStopsAllAfterTheSameStep) {
-  if (const std::string why = WhyNoTransport(); !why.empty()) GTEST_SKIP() << why;
   WriteValues({1, 2, 3, 4});
   const proto::Work work = WorkFor(3, 1000);
   MemoryStore store;

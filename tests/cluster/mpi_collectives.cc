@@ -2,33 +2,16 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <filesystem>
 #include <iostream>
-#include <thread>
 
-#include "absl/strings/escaping.h"
 #include "comm/testing/check_collectives.h"
+#include "comm/testing/folder_store.h"
 #include "comm/transports.h"
 #include "kernels/base/error.h"
-#include "kernels/base/file/atomic_file.h"
-#include "kernels/base/file/mapped_file.h"
 #include "kernels/devices.h"
 
 namespace lockstep {
 namespace {
-
-class FolderStore final : public Store {
- public:
-  void Set(const std::string& key, const std::string& value) override {
-    ReplaceFile(absl::BytesToHexString(key), value);
-  }
-  std::string Get(const std::string& key) override {
-    const std::string file = absl::BytesToHexString(key);
-    while (!std::filesystem::exists(file))
-      std::this_thread::sleep_for(std::chrono::milliseconds(5));
-    return std::string(MapFile(file).text());
-  }
-};
 
 // One rank sends its bytes to the other in one message, and then they sum them.
 void CheckPast2GiB(Communicator& pair, Stream& stream) {

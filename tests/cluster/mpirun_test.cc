@@ -32,17 +32,18 @@ int Occurrences(const std::string& text, const std::string& part) {
 
 class Mpirun : public JobTest {};
 
-TEST_F(Mpirun, MpiAndGlooGiveTheLocalLossesAndTheSameBits) {
-  for (const std::string backend : {"auto", "gloo"}) {
+TEST_F(Mpirun, EveryBackEndGivesTheLocalLossesAndTheSameBits) {
+  for (const std::string backend : {"auto", "shm", "gloo"}) {
     const CommandResult result = RunTrainctl(
         LaunchWith(SmallGpt({"cluster.backend=" + backend, "output=" + backend})), UnderMpirun(3));
     ASSERT_EQ(result.code, 0) << result.err;
     EXPECT_EQ(result.err, "");
     EXPECT_EQ(Occurrences(result.out, "Training "), 1);
     EXPECT_THAT(result.out, HasSubstr("mpirun makes 3 workers, which overrides"));
-    EXPECT_EQ(Status(backend).at("backend"), backend == "auto" ? "mpi" : "gloo");
+    EXPECT_EQ(Status(backend).at("backend"), backend == "auto" ? "mpi" : backend);
     ExpectTheLocalGptsLosses(backend);
   }
+  EXPECT_TRUE(ReadText("auto/model.safetensors") == ReadText("shm/model.safetensors"));
   EXPECT_TRUE(ReadText("auto/model.safetensors") == ReadText("gloo/model.safetensors"));
 }
 
@@ -110,7 +111,7 @@ TEST_F(Mpirun, AFaultIsOneMessageWithItsOwnExitCode) {
   }
 }
 
-TEST_F(Mpirun, WithoutThePluginAutoTakesGlooAndSaysSo) {
+TEST_F(Mpirun, WithoutThePluginAutoGoesWithoutMpiAndSaysSo) {
   CommandOptions options = UnderMpirun(2);
   options.environment["LOCKSTEP_PLUGINS"] = TestPath("");
   EXPECT_THAT(RunTrainctl(LaunchWith({"cluster.backend=mpi"}), options).err,

@@ -211,7 +211,7 @@ TEST_F(GpuTrouble, RanksTakeGpusByLocalRankAndNcclIsRefusedIfTwoHaveTheSame) {
   ASSERT_EQ(launch({"cluster.backend=gloo"}, {"0,1", "0,1"}).code, 0);
   EXPECT_EQ(Status()["workers"][1]["device"], "cuda:1");
   ASSERT_EQ(launch({"output=shared"}, {"1", "1"}).code, 0);
-  EXPECT_EQ(Status("shared")["backend"], "gloo");
+  EXPECT_EQ(Status("shared")["backend"], "shm");
   const CommandResult refused = launch({"output=refused", "cluster.backend=nccl"}, {"1", "1"});
   EXPECT_EQ(refused.code, 2);
   EXPECT_THAT(refused.err, HasSubstr("workers 0 and 1 on " + HostName() + " have the same one"));

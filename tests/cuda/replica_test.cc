@@ -203,7 +203,7 @@ TEST(EmulatedCollectives, AreRightOverNccl) {
 }
 
 TEST(EmulatedCollectives, AreRightOverGlooOnASharedGpu) {
-  if (const std::string why = WhyNoTransport(); !why.empty()) GTEST_SKIP() << why;
+  if (const std::string why = WhyNoGloo(); !why.empty()) GTEST_SKIP() << why;
   EXPECT_NO_THROW(RunOnGpus(false, 3, CheckCollectives));
 }
 

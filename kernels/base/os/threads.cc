@@ -12,4 +12,6 @@ void StopPreemptingOnWake() {
 
 void FlushDenormalsToZero() { _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON); }
 
+void PauseSpinning() { _mm_pause(); }
+
 }  // namespace lockstep

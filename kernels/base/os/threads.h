@@ -11,4 +11,7 @@ void StopPreemptingOnWake();
 // of floats to zero. Many processors are a hundred times slower on such numbers.
 void FlushDenormalsToZero();
 
+// One turn of a loop that waits for another core.
+void PauseSpinning();
+
 }  // namespace lockstep

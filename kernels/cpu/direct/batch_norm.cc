@@ -3,145 +3,156 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cpu/highway_targets.h"
+#include "kernels/cpu/direct/batch_norm_rows.h"
 #include "kernels/cpu/simd/operands.h"
 #include "kernels/cpu/simd/parallel_for.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/direct/batch_norm.cc"
-#include "hwy/foreach_target.h"
-// Only after foreach_target.h:
-#include "hwy/highway.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace lockstep::cpu::HWY_NAMESPACE {
-namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-
-// Calls visit(vector type, first channel) to cover the channels.
-template <typename T, typename Visitor>
-HWY_INLINE void ForEachVector(int64_t channels, const Visitor& visit) {
-  const hn::ScalableTag<T> whole;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(whole));
-  int64_t c = 0;
-  for (; c + lanes <= channels; c += lanes) visit(whole, c);
-  for (; c < channels; ++c) visit(hn::CappedTag<T, 1>(), c);
-}
-
-template <typename D>
-HWY_INLINE hn::Vec<D> Widen(D doubles, const float* from) {
-  return hn::PromoteTo(doubles, hn::LoadU(hn::Rebind<float, D>(), from));
-}
-
-// With u = x - centre and v = dy, or u where dy is null: adds Σv to sums and Σuv to products.
-void AddSums(int64_t rows, int64_t channels, const float* dy, const float* x, const float* centre,
-             double* sums, double* products) {
-  constexpr int64_t kRowsAtOnce = 8;
-  for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
-    const int64_t end = std::min(first + kRowsAtOnce, rows) * channels;
-    ForEachVector<double>(channels, [=](auto d, int64_t c) HWY_ATTR {
-      const auto middle = Widen(d, centre + c);
-      auto sum = hn::LoadU(d, sums + c);
-      auto product = hn::LoadU(d, products + c);
-      for (int64_t i = first * channels + c; i < end; i += channels) {
-        const auto u = Widen(d, x + i) - middle;
-        const auto v = dy != nullptr ? Widen(d, dy + i) : u;
-        sum += v;
-        product = hn::MulAdd(u, v, product);
-      }
-      hn::StoreU(sum, d, sums + c);
-      hn::StoreU(product, d, products + c);
-    });
-  }
-}
-
-// dx = (dy - shift - (x - mean) · slope) · scale, whose three factors lie end to end.
-void InputGradRows(int64_t begin, int64_t end, int64_t channels, BatchNormGradOperands operands,
-                   const float* factors) {
-  for (int64_t row = begin * channels; row < end * channels; row += channels) {
-    ForEachVector<float>(channels, [=](auto d, int64_t c) HWY_ATTR {
-      const auto centred = hn::LoadU(d, operands.x + row + c) - hn::LoadU(d, operands.mean + c);
-      const auto shifted = hn::LoadU(d, operands.dy + row + c) - hn::LoadU(d, factors + c);
-      const auto rest = hn::NegMulAdd(centred, hn::LoadU(d, factors + channels + c), shifted);
-      hn::StoreU(rest * hn::LoadU(d, factors + 2 * channels + c), d, operands.dx + row + c);
-    });
-  }
-}
-
-}  // namespace
-}  // namespace lockstep::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace lockstep::cpu {
-
-HWY_EXPORT(AddSums);
-HWY_EXPORT(InputGradRows);
-
 namespace {
 
-// A thread's sums and products, on cache lines of their own.
-int64_t ThreadDoubles(const ChannelRows& shape) {
-  return RoundUp(2 * shape.channels, kBufferAlignment / SizeOf(DType::kF64));
-}
-
-// AddSums over all the rows. Returns the sums, which the products follow.
-double* SumColumns(const ChannelRows& shape, const float* dy, const float* x, const float* centre,
-                   void* scratch) {
-  const int64_t channels = shape.channels;
-  const int64_t stride = ThreadDoubles(shape);
-  auto* totals = static_cast<double*>(scratch);
-  std::fill_n(totals, shape.threads * stride, 0.0);
-  ParallelFor(shape.threads, shape.rows, [&](int64_t begin, int64_t end, int thread) {
-    double* sums = totals + thread * stride;
-    const int64_t offset = begin * channels;
-    HWY_DYNAMIC_DISPATCH(AddSums)(end - begin, channels, dy != nullptr ? dy + offset : nullptr,
-                                  x + offset, centre, sums, sums + channels);
-  });
-  for (int thread = 1; thread < shape.threads; ++thread) {
-    for (int64_t i = 0; i < 2 * channels; ++i) totals[i] += totals[thread * stride + i];
+class BatchNormKernel final : public Kernel {
+ public:
+  BatchNormKernel(double epsilon, const KernelSpec& spec, bool backward, int threads)
+      : epsilon_(epsilon),
+        backward_(backward),
+        dtype_(spec.inputs[0].dtype),
+        channels_(spec.inputs[0].shape[1]),
+        rows_(channels_ == 0 ? 0 : spec.inputs[0].elements() / channels_),
+        threads_(ThreadsFor(threads, rows_ * channels_)) {
+    if (dtype_ != DType::kBf16) RequireF32("batch norm", spec.inputs[0]);
   }
-  return totals;
-}
+
+  int64_t scratch_bytes() const override {
+    return SumBytes() + 3 * channels_ * SizeOf(DType::kF32);
+  }
+
+  void Enqueue(Stream& /*stream*/, const KernelArgs& args) override {
+    if (rows_ == 0) {
+      for (size_t i : {1, 2}) std::fill_n(HostAddress<float>(args.outputs[i]), channels_, 0.0F);
+      return;
+    }
+    const ChannelFactors factors = backward_ ? Backward(args) : Forward(args);
+    ParallelFor(threads_, rows_, [&](int64_t begin, int64_t end, int /*thread*/) {
+      ApplyChannelFactors(RowsOf(args, begin, end), factors);
+    });
+  }
+
+ private:
+  // A thread's sums and products, on cache lines of their own.
+  int64_t ThreadDoubles() const {
+    return RoundUp(2 * channels_, kBufferAlignment / SizeOf(DType::kF64));
+  }
+  int64_t SumBytes() const { return threads_ * ThreadDoubles() * SizeOf(DType::kF64); }
+  float* Spare(const KernelArgs& args, int64_t index) const {
+    return HostAddress<float>(args.scratch + SumBytes()) + index * channels_;
+  }
+
+  ChannelRows RowsOf(const KernelArgs& args, int64_t begin, int64_t end) const {
+    const int64_t offset = begin * channels_ * SizeOf(dtype_);
+    return {end - begin,
+            channels_,
+            dtype_ == DType::kBf16,
+            HostAddress(args.inputs[backward_ ? 1 : 0] + offset),
+            backward_ ? HostAddress(args.inputs[0] + offset) : nullptr,
+            HostAddress(args.outputs[0] + offset)};
+  }
+
+  // Returns the sums, which the products follow.
+  const double* SumColumns(const KernelArgs& args, const float* centre) const {
+    auto* totals = HostAddress<double>(args.scratch);
+    std::fill_n(totals, threads_ * ThreadDoubles(), 0.0);
+    ParallelFor(threads_, rows_, [&](int64_t begin, int64_t end, int thread) {
+      AddChannelSums(RowsOf(args, begin, end), centre, totals + thread * ThreadDoubles());
+    });
+    for (int thread = 1; thread < threads_; ++thread) {
+      for (int64_t i = 0; i < 2 * channels_; ++i) totals[i] += totals[thread * ThreadDoubles() + i];
+    }
+    return totals;
+  }
+
+  // The mean of a few rows from all over. Distances from it are on the scale of the spread, so one
+  // pass gives the variance.
+  void EstimateMean(const KernelArgs& args, float* estimate) const {
+    const int64_t samples = std::min<int64_t>(rows_, 16);
+    auto* sums = HostAddress<double>(args.scratch);
+    std::fill_n(sums, 2 * channels_, 0.0);
+    std::fill_n(estimate, channels_, 0.0F);
+    for (int64_t i = 0; i < samples; ++i) {
+      // An odd step, lest every sample be the same corner of an image.
+      const int64_t row = i * ((rows_ / samples - 1) | 1);
+      AddChannelSums(RowsOf(args, row, row + 1), estimate, sums);
+    }
+    for (int64_t c = 0; c < channels_; ++c)
+      estimate[c] = static_cast<float>(sums[c] / static_cast<double>(samples));
+  }
+
+  ChannelFactors Forward(const KernelArgs& args) const {
+    const float* weight = HostAddress<float>(args.inputs[1]);
+    auto* mean = HostAddress<float>(args.outputs[1]);
+    auto* variance = HostAddress<float>(args.outputs[2]);
+    float* slope = Spare(args, 0);
+    EstimateMean(args, mean);
+    const double* sums = SumColumns(args, mean);
+    const auto count = static_cast<double>(rows_);
+    for (int64_t c = 0; c < channels_; ++c) {
+      const double offset = sums[c] / count;
+      mean[c] = static_cast<float>(mean[c] + offset);
+      variance[c] =
+          static_cast<float>(std::max(sums[channels_ + c] / count - offset * offset, 0.0));
+      slope[c] = static_cast<float>(weight[c] / std::sqrt(variance[c] + epsilon_));
+    }
+    return {mean, slope, HostAddress<float>(args.inputs[2]), nullptr};
+  }
+
+  ChannelFactors Backward(const KernelArgs& args) const {
+    const float* weight = HostAddress<float>(args.inputs[2]);
+    const float* mean = HostAddress<float>(args.inputs[3]);
+    const float* variance = HostAddress<float>(args.inputs[4]);
+    const double* sums = SumColumns(args, mean);
+    const auto count = static_cast<double>(rows_);
+    for (int64_t c = 0; c < channels_; ++c) {
+      const double sigma = std::sqrt(variance[c] + epsilon_);
+      const double dweight = sums[channels_ + c] / sigma;
+      HostAddress<float>(args.outputs[1])[c] = static_cast<float>(dweight);
+      HostAddress<float>(args.outputs[2])[c] = static_cast<float>(sums[c]);
+      Spare(args, 0)[c] = static_cast<float>(-dweight / sigma / count);
+      Spare(args, 1)[c] = static_cast<float>(-sums[c] / count);
+      Spare(args, 2)[c] = static_cast<float>(weight[c] / sigma);
+    }
+    return {mean, Spare(args, 0), Spare(args, 1), Spare(args, 2)};
+  }
+
+  double epsilon_;
+  bool backward_;
+  DType dtype_;
+  int64_t channels_;
+  int64_t rows_;
+  int threads_;
+};
 
 }  // namespace
 
-int64_t ChannelRows::scratch_bytes() const {
-  return threads * ThreadDoubles(*this) * SizeOf(DType::kF64) + 3 * channels * SizeOf(DType::kF32);
-}
-
-// One pass is enough, because distances from the first row are on the scale of the spread.
-void BatchMoments(const ChannelRows& shape, const float* x, float* mean, float* variance,
-                  void* scratch) {
-  const double* sums = SumColumns(shape, /*dy=*/nullptr, x, /*centre=*/x, scratch);
-  const auto count = static_cast<double>(shape.rows);
-  for (int64_t c = 0; c < shape.channels; ++c) {
-    const double offset = sums[c] / count;
-    mean[c] = static_cast<float>(x[c] + offset);
-    variance[c] = static_cast<float>(sums[shape.channels + c] / count - offset * offset);
+void ChooseLayouts(const kernel::BatchNorm& /*op*/, KernelSpec& spec) {
+  const auto is_wide_image = [](const TensorDesc& desc) {
+    return desc.rank() > 1 && desc.dtype != DType::kBf16;
+  };
+  if (std::ranges::any_of(spec.inputs, is_wide_image) || is_wide_image(spec.outputs[0]))
+    WidenAll(spec);
+  for (auto* operands : {&spec.inputs, &spec.outputs}) {
+    for (TensorDesc& desc : *operands) {
+      if (desc.rank() == 1) Widen(desc);
+      (desc.rank() == 4 ? MakeChannelsLast : MakeRowMajor)(desc);
+    }
   }
 }
 
-void BatchNormGrad(const ChannelRows& shape, double epsilon, const BatchNormGradOperands& operands,
-                   void* scratch) {
-  const int64_t channels = shape.channels;
-  const auto count = static_cast<double>(shape.rows);
-  double* sums = SumColumns(shape, operands.dy, operands.x, operands.mean, scratch);
-  auto* factors = reinterpret_cast<float*>(sums + shape.threads * ThreadDoubles(shape));
-  for (int64_t c = 0; c < channels; ++c) {
-    const double sigma = std::sqrt(operands.variance[c] + epsilon);
-    const double dweight = sums[channels + c] / sigma;
-    operands.dweight[c] = static_cast<float>(dweight);
-    operands.dbias[c] = static_cast<float>(sums[c]);
-    factors[c] = static_cast<float>(sums[c] / count);
-    factors[channels + c] = static_cast<float>(dweight / sigma / count);
-    factors[2 * channels + c] = static_cast<float>(operands.weight[c] / sigma);
-  }
-  ParallelFor(shape.threads, shape.rows, [&](int64_t begin, int64_t end, int /*thread*/) {
-    HWY_DYNAMIC_DISPATCH(InputGradRows)(begin, end, channels, operands, factors);
-  });
+std::unique_ptr<Kernel> Prepare(const kernel::BatchNorm& op, const KernelSpec& spec, int threads) {
+  return std::make_unique<BatchNormKernel>(op.epsilon, spec, /*backward=*/false, threads);
+}
+
+std::unique_ptr<Kernel> Prepare(const kernel::BatchNormGrad& op, const KernelSpec& spec,
+                                int threads) {
+  return std::make_unique<BatchNormKernel>(op.epsilon, spec, /*backward=*/true, threads);
 }
 
 }  // namespace lockstep::cpu
-#endif

@@ -1,35 +1,17 @@
 #pragma once
 
-#include <cstdint>
+#include <memory>
 
-// The parts of batch norm that sum over the batch. oneDNN keeps one running f32 sum for each
-// channel, which loses several digits over a batch of images; these sum in f64.
+#include "kernels/device.h"
+
+// Batch norm, on images in f32 or bf16. oneDNN keeps one running f32 sum for each channel, which
+// loses several digits over a batch of images; these keep their totals in f64.
 namespace lockstep::cpu {
 
-// A packed [rows, channels] matrix that is not empty, and how to work on it.
-struct ChannelRows {
-  int64_t rows = 0;
-  int64_t channels = 0;
-  int threads = 1;
-
-  int64_t scratch_bytes() const;
-};
-
-void BatchMoments(const ChannelRows& shape, const float* x, float* mean, float* variance,
-                  void* scratch);
-
-struct BatchNormGradOperands {
-  const float* dy;
-  const float* x;
-  const float* weight;
-  const float* mean;
-  const float* variance;
-  float* dx;
-  float* dweight;
-  float* dbias;
-};
-
-void BatchNormGrad(const ChannelRows& shape, double epsilon, const BatchNormGradOperands& operands,
-                   void* scratch);
+// As in kernels/cpu/onednn/kernels.h.
+void ChooseLayouts(const kernel::BatchNorm& op, KernelSpec& spec);
+std::unique_ptr<Kernel> Prepare(const kernel::BatchNorm& op, const KernelSpec& spec, int threads);
+std::unique_ptr<Kernel> Prepare(const kernel::BatchNormGrad& op, const KernelSpec& spec,
+                                int threads);
 
 }  // namespace lockstep::cpu

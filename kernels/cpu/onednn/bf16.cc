@@ -25,12 +25,13 @@ bool SuitsBf16Products(const KernelSpec& spec) {
   for (const TensorDesc& factor : {spec.inputs[0], spec.inputs[1]}) {
     if (factor.dtype != DType::kBf16 || factor.elements() == 0) return false;
   }
-  if (IsAnyOf<kernel::Matmul>(spec.op)) return true;
-  // With few channels, our own f32 kernels are faster.
+  return IsAnyOf<kernel::Matmul>(spec.op) || !HasFewChannels(spec);
+}
+
+bool HasFewChannels(const KernelSpec& convolution) {
   constexpr int64_t kLeastChannels = 16;
-  const TensorDesc& weight =
-      IsAnyOf<kernel::ConvWeightGrad>(spec.op) ? spec.outputs[0] : spec.inputs[1];
-  return weight.shape[1] >= kLeastChannels;
+  const bool gives_weight = kernel::IsAnyOf<kernel::ConvWeightGrad>(convolution.op);
+  return (gives_weight ? convolution.outputs[0] : convolution.inputs[1]).shape[1] < kLeastChannels;
 }
 
 void WidenAllButFactors(KernelSpec& spec) {

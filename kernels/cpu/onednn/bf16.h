@@ -2,7 +2,7 @@
 
 #include "kernels/kernel_spec.h"
 
-// On a CPU only matrix products and convolutions read bf16. The other kernels ask for f32.
+// The kernels that oneDNN runs on bf16: matrix products and convolutions.
 namespace lockstep::cpu {
 
 enum class Bf16Support : uint8_t {
@@ -14,7 +14,9 @@ Bf16Support ProcessorBf16Support();
 
 // Whether oneDNN can multiply this kernel's bf16 factors as they are.
 bool SuitsBf16Products(const KernelSpec& spec);
-// For such a kernel: asks in f32 for the other operands that oneDNN needs so.
+// With few channels, our own f32 kernels are faster.
+bool HasFewChannels(const KernelSpec& convolution);
+// For a kernel that suits: asks in f32 for the other operands that oneDNN needs so.
 void WidenAllButFactors(KernelSpec& spec);
 
 }  // namespace lockstep::cpu

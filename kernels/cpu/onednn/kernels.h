@@ -15,7 +15,6 @@ void ChooseLayouts(const kernel::Conv& op, KernelSpec& spec);
 void ChooseLayouts(const kernel::ConvWeightGrad& op, KernelSpec& spec);
 void ChooseLayouts(const kernel::Pool& op, KernelSpec& spec);
 void ChooseLayouts(const kernel::LayerNorm& op, KernelSpec& spec);
-void ChooseLayouts(const kernel::BatchNorm& op, KernelSpec& spec);
 
 // As Device::Prepare, for a kernel that runs on up to `threads` threads.
 std::unique_ptr<Kernel> Prepare(const kernel::Matmul& op, const KernelSpec& spec, int threads);
@@ -28,9 +27,6 @@ std::unique_ptr<Kernel> Prepare(const kernel::Pool& op, const KernelSpec& spec, 
 std::unique_ptr<Kernel> Prepare(const kernel::PoolGrad& op, const KernelSpec& spec, int threads);
 std::unique_ptr<Kernel> Prepare(const kernel::LayerNorm& op, const KernelSpec& spec, int threads);
 std::unique_ptr<Kernel> Prepare(const kernel::LayerNormGrad& op, const KernelSpec& spec,
-                                int threads);
-std::unique_ptr<Kernel> Prepare(const kernel::BatchNorm& op, const KernelSpec& spec, int threads);
-std::unique_ptr<Kernel> Prepare(const kernel::BatchNormGrad& op, const KernelSpec& spec,
                                 int threads);
 
 }  // namespace lockstep::cpu

@@ -1,4 +1,3 @@
-#include "kernels/cpu/direct/batch_norm.h"
 #include "kernels/cpu/onednn/kernels.h"
 #include "kernels/cpu/onednn/layouts.h"
 #include "kernels/cpu/onednn/sequence.h"
@@ -18,11 +17,6 @@ std::unique_ptr<Kernel> BuildNorm(std::string_view name, const KernelSpec& spec,
   });
 }
 
-std::vector<Sequence::Binding> NormBindings() {
-  return {{DNNL_ARG_SRC, Input(0)},  {DNNL_ARG_SCALE, Input(1)}, {DNNL_ARG_SHIFT, Input(2)},
-          {DNNL_ARG_DST, Output(0)}, {DNNL_ARG_MEAN, Output(1)}, {DNNL_ARG_VARIANCE, Output(2)}};
-}
-
 dnnl::layer_normalization_forward::primitive_desc DescribeLayerNorm(const Shape& shape,
                                                                     double epsilon) {
   const dnnl::memory::desc x = ChannelsInnermost(shape);
@@ -35,22 +29,20 @@ dnnl::layer_normalization_forward::primitive_desc DescribeLayerNorm(const Shape&
           Sequence::Attributes()};
 }
 
-ChannelRows RowsOf(const Shape& shape, const Sequence& steps) {
-  return {NumElements(shape) / shape[1], shape[1], steps.threads()};
-}
-
 }  // namespace
 
 void ChooseLayouts(const kernel::LayerNorm& /*op*/, KernelSpec& spec) {
   MakeChannelsInnermost(spec);
 }
-void ChooseLayouts(const kernel::BatchNorm& /*op*/, KernelSpec& spec) {
-  MakeChannelsInnermost(spec);
-}
 
 std::unique_ptr<Kernel> Prepare(const kernel::LayerNorm& op, const KernelSpec& spec, int threads) {
   return BuildNorm("layer norm", spec, threads, [&](const Shape& shape, Sequence& steps) {
-    steps.Add(DescribeLayerNorm(shape, op.epsilon), NormBindings());
+    steps.Add(DescribeLayerNorm(shape, op.epsilon), {{DNNL_ARG_SRC, Input(0)},
+                                                     {DNNL_ARG_SCALE, Input(1)},
+                                                     {DNNL_ARG_SHIFT, Input(2)},
+                                                     {DNNL_ARG_DST, Output(0)},
+                                                     {DNNL_ARG_MEAN, Output(1)},
+                                                     {DNNL_ARG_VARIANCE, Output(2)}});
   });
 }
 
@@ -70,35 +62,6 @@ std::unique_ptr<Kernel> Prepare(const kernel::LayerNormGrad& op, const KernelSpe
                           {DNNL_ARG_DIFF_SRC, Output(0)},
                           {DNNL_ARG_DIFF_SCALE, Output(1)},
                           {DNNL_ARG_DIFF_SHIFT, Output(2)}});
-  });
-}
-
-std::unique_ptr<Kernel> Prepare(const kernel::BatchNorm& op, const KernelSpec& spec, int threads) {
-  return BuildNorm("batch norm", spec, threads, [&](const Shape& shape, Sequence& steps) {
-    const ChannelRows rows = RowsOf(shape, steps);
-    steps.Add([rows, sums = steps.Reserve(rows.scratch_bytes())](const KernelArgs& args) {
-      BatchMoments(rows, Input(0).In(args), Output(1).In(args), Output(2).In(args), sums.In(args));
-    });
-    const dnnl::memory::desc x = ChannelsInnermost(shape);
-    steps.Add(
-        dnnl::batch_normalization_forward::primitive_desc(
-            Sequence::Engine(), dnnl::prop_kind::forward_inference, x, x,
-            static_cast<float>(op.epsilon),
-            Flags::use_global_stats | Flags::use_scale | Flags::use_shift, Sequence::Attributes()),
-        NormBindings());
-  });
-}
-
-std::unique_ptr<Kernel> Prepare(const kernel::BatchNormGrad& op, const KernelSpec& spec,
-                                int threads) {
-  return BuildNorm("batch norm gradient", spec, threads, [&](const Shape& shape, Sequence& steps) {
-    const ChannelRows rows = RowsOf(shape, steps);
-    steps.Add([op, rows, sums = steps.Reserve(rows.scratch_bytes())](const KernelArgs& args) {
-      BatchNormGrad(rows, op.epsilon,
-                    {Input(0).In(args), Input(1).In(args), Input(2).In(args), Input(3).In(args),
-                     Input(4).In(args), Output(0).In(args), Output(1).In(args), Output(2).In(args)},
-                    sums.In(args));
-    });
   });
 }
 

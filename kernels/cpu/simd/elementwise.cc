@@ -1,16 +1,19 @@
+#include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "kernels/cpu/simd/evaluator.h"
 #include "kernels/cpu/simd/kernels.h"
 #include "kernels/cpu/simd/parallel_for.h"
+#include "kernels/host_device.h"
 
 namespace lockstep::cpu {
 namespace {
 
-Tiling TileInOutputOrder(const KernelSpec& spec) {
+Tiling TileInOutputOrder(const KernelSpec& spec, int64_t elements) {
   std::vector<TensorDesc> operands = spec.inputs;
   operands.insert(operands.end(), spec.outputs.begin(), spec.outputs.end());
-  return Tiling(NestLoops(operands, spec.outputs[0].AxisOrder()));
+  return Tiling(NestLoops(operands, spec.outputs[0].AxisOrder()), elements, elements);
 }
 
 std::vector<DType> TypesOf(const std::vector<TensorDesc>& tensors) {
@@ -25,9 +28,12 @@ class ElementwiseKernel final : public Kernel {
   ElementwiseKernel(const Expr& expr, const KernelSpec& spec, int threads)
       : first_output_(spec.inputs.size()),
         output_types_(TypesOf(spec.outputs)),
-        program_(CompileProgram(expr, spec.inputs, output_types_)),
-        tiling_(TileInOutputOrder(spec)),
-        threads_(ThreadsFor(threads, spec.outputs[0].elements())) {}
+        program_(CompileProgram(expr, spec.inputs, output_types_, 4 * kTileElements)),
+        tiling_(TileInOutputOrder(spec, program_.tile_elements)),
+        threads_(ThreadsFor(threads, spec.outputs[0].elements())) {
+    for (size_t i = 0; i < output_types_.size(); ++i)
+      sinks_.push_back({SizeOf(output_types_[i]), tiling_.IsPacked(first_output_ + i)});
+  }
 
   int64_t scratch_bytes() const override { return threads_ * Evaluator::ScratchBytes(program_); }
 
@@ -39,21 +45,26 @@ class ElementwiseKernel final : public Kernel {
   }
 
  private:
+  struct Sink {
+    int64_t element_bytes;
+    bool is_packed;
+  };
+
   Block Output(size_t index, const Tile& tile, const KernelArgs& args) const {
     return tiling_.Locate(tile, first_output_ + index, args.outputs[index],
-                          SizeOf(output_types_[index]));
+                          sinks_[index].element_bytes);
   }
 
   void RunTile(Evaluator& evaluator, const Tile& tile, const KernelArgs& args) const {
-    for (size_t i = 0; i < output_types_.size(); ++i) {
-      if (tiling_.IsPacked(first_output_ + i)) evaluator.Offer(i, Output(i, tile, args).data);
+    for (size_t i = 0; i < sinks_.size(); ++i) {
+      if (sinks_[i].is_packed) evaluator.Offer(i, Output(i, tile, args).data);
     }
     evaluator.Run(tile);
-    for (size_t i = 0; i < output_types_.size(); ++i) {
+    for (size_t i = 0; i < sinks_.size(); ++i) {
       const Block output = Output(i, tile, args);
       if (evaluator.result(i) == output.data) continue;
       CopyBlock({evaluator.result(i), tile.columns}, output, tile.rows, tile.columns,
-                SizeOf(output_types_[i]));
+                sinks_[i].element_bytes);
     }
   }
 
@@ -62,7 +73,50 @@ class ElementwiseKernel final : public Kernel {
   Program program_;
   Tiling tiling_;
   int threads_;
+  std::vector<Sink> sinks_;  // By output.
 };
+
+// Between f32 and bf16, from one row straight to the other.
+class RowCastKernel final : public Kernel {
+ public:
+  RowCastKernel(const KernelSpec& spec, Tiling tiling, int threads)
+      : from_bytes_(SizeOf(spec.inputs[0].dtype)),
+        to_bytes_(SizeOf(spec.outputs[0].dtype)),
+        cast_(from_bytes_ < to_bytes_ ? BestRoutines().bf16_to_floats
+                                      : BestRoutines().floats_to_bf16),
+        tiling_(std::move(tiling)),
+        threads_(ThreadsFor(threads, spec.outputs[0].elements())) {}
+
+  void Enqueue(Stream& /*stream*/, const KernelArgs& args) override {
+    ParallelFor(threads_, tiling_.count(), [&](int64_t begin, int64_t end, int /*thread*/) {
+      tiling_.ForEach(begin, end, [&](const Tile& tile) { RunTile(tile, args); });
+    });
+  }
+
+ private:
+  void RunTile(const Tile& tile, const KernelArgs& args) const {
+    std::byte* from = HostAddress(args.inputs[0] + tiling_.Offset(tile, 0) * from_bytes_);
+    std::byte* to = HostAddress(args.outputs[0] + tiling_.Offset(tile, 1) * to_bytes_);
+    const int64_t from_pitch = tiling_.row_stride(0) * from_bytes_;
+    const int64_t to_pitch = tiling_.row_stride(1) * to_bytes_;
+    for (int64_t row = 0; row < tile.rows; ++row)
+      cast_({from + row * from_pitch}, {}, {}, to + row * to_pitch, tile.columns);
+  }
+
+  int64_t from_bytes_;
+  int64_t to_bytes_;
+  MapFunction cast_;
+  Tiling tiling_;
+  int threads_;
+};
+
+bool OnlyChangesPrecision(const Expr& expr, const KernelSpec& spec) {
+  if (spec.inputs.size() != 1 || spec.outputs.size() != 1) return false;
+  const DType from = spec.inputs[0].dtype;
+  const DType to = spec.outputs[0].dtype;
+  return std::minmax(from, to) == std::minmax(DType::kBf16, DType::kF32) && expr.code.size() == 2 &&
+         expr.code[0].op == ExprOp::kInput && expr.code[expr.results[0]].op == ExprOp::kCast;
+}
 
 }  // namespace
 
@@ -73,6 +127,11 @@ void ChooseLayouts(const kernel::Elementwise& /*op*/, KernelSpec& spec) {
 
 std::unique_ptr<Kernel> Prepare(const kernel::Elementwise& op, const KernelSpec& spec,
                                 int threads) {
+  if (OnlyChangesPrecision(op.expr, spec)) {
+    Tiling tiling = TileInOutputOrder(spec, 16 * kTileElements);
+    if (tiling.column_stride(0) == 1 && tiling.column_stride(1) == 1)
+      return std::make_unique<RowCastKernel>(spec, std::move(tiling), threads);
+  }
   return std::make_unique<ElementwiseKernel>(op.expr, spec, threads);
 }
 

@@ -1,6 +1,7 @@
 #include "kernels/cpu/simd/evaluator.h"
 
 #include <memory>
+#include <utility>
 
 #include "kernels/cpu/simd/operands.h"
 #include "kernels/host_device.h"
@@ -9,21 +10,23 @@ namespace lockstep::cpu {
 namespace {
 
 // How much of the next tile to fetch before each step. The processor does better by itself when
-// steps are few, and when the tensors are small enough to be in cache.
+// there is one step, and when the tensors are small enough to be in its second cache.
 int64_t LinesPerStep(const Program& program, const Tiling& tiling) {
-  constexpr int64_t kLeastSteps = 4;
-  constexpr int64_t kLeastTiles = 1024;
-  constexpr int64_t kTileLines = kTileElements * sizeof(float) / Lookahead::kLineBytes;
+  constexpr int64_t kLeastSteps = 2;
+  constexpr int64_t kLeastElements = 128 << 10;
+  const int64_t elements = tiling.rows() * tiling.columns();
   const int64_t steps = std::ssize(program.steps);
-  if (steps < kLeastSteps || tiling.count() < kLeastTiles) return 0;
-  return std::ssize(program.loads) * kTileLines / steps + 1;
+  if (steps < kLeastSteps || tiling.count() * elements < kLeastElements) return 0;
+  int64_t bytes = 0;
+  for (const Program::Load& load : program.loads) bytes += elements * SizeOf(load.dtype);
+  return bytes / Lookahead::kLineBytes / steps + 1;
 }
 
 }  // namespace
 
 int64_t Evaluator::ScratchBytes(const Program& program) {
   const size_t tables =
-      program.values.size() * sizeof(Lanes) + program.loads.size() * sizeof(Gathered);
+      program.values.size() * sizeof(Lanes) + program.loads.size() * sizeof(Source);
   return program.value_bytes + RoundUp(static_cast<int64_t>(tables), kBufferAlignment);
 }
 
@@ -35,8 +38,14 @@ Evaluator::Evaluator(const Program& program, const Tiling& tiling, const KernelA
       lines_per_step_(LinesPerStep(program, tiling)) {
   const Buffer space = args.scratch + thread * ScratchBytes(program);
   lanes_ = HostAddress<Lanes>(space + program.value_bytes);
-  gathered_ = reinterpret_cast<Gathered*>(lanes_ + program.values.size());
-  std::uninitialized_value_construct_n(gathered_, program.loads.size());
+  sources_ = reinterpret_cast<Source*>(lanes_ + program.values.size());
+  for (size_t i = 0; i < program.loads.size(); ++i) {
+    const Program::Load& load = program.loads[i];
+    const int64_t bytes = SizeOf(load.dtype);
+    std::construct_at(sources_ + i,
+                      Source{HostAddress(inputs_[load.input]), bytes,
+                             tiling.TileStride(load.input) * bytes, tiling.IsPacked(load.input)});
+  }
   for (size_t i = 0; i < program.values.size(); ++i) {
     const Program::Value& value = program.values[i];
     const int64_t mask = value.kind == Program::Kind::kUniform ? Lanes::kUniform : Lanes::kVarying;
@@ -64,7 +73,7 @@ void Evaluator::Run(const Tile& tile) {
   lookahead_.Clear();
   LoadInputs(tile);
   for (const Program::Step& step : program_.steps) {
-    lookahead_.Fetch(lines_per_step_);
+    if (lines_per_step_ > 0) lookahead_.Fetch(lines_per_step_);
     if (!step.selects || !PassOn(step)) RunStep(step, tile.rows * tile.columns);
   }
 }
@@ -79,23 +88,23 @@ void Evaluator::SetUniform(int value, double number) {
 void Evaluator::LoadInputs(const Tile& tile) {
   for (size_t i = 0; i < program_.loads.size(); ++i) {
     const Program::Load& load = program_.loads[i];
-    const int64_t bytes = SizeOf(load.dtype);
-    const Block block = tiling_.Locate(tile, load.input, inputs_[load.input], bytes);
-    if (tiling_.IsPacked(load.input)) {
-      lanes_[load.value].data = block.data;
-      ExpectAfter(block, tile.rows * tile.columns * bytes, tiling_.TileStride(load.input) * bytes);
+    Source& source = sources_[i];
+    std::byte* first = source.start + tiling_.Offset(tile, load.input) * source.element_bytes;
+    if (source.is_packed) {
+      lanes_[load.value].data = first;
+      ExpectAfter(first, tile.rows * tile.columns * source.element_bytes, source.tile_stride_bytes);
       continue;
     }
     // A broadcast operand, such as a value for each channel, is the same in tile after tile.
-    const Gathered wanted = {block.data, tile.rows, tile.columns};
-    if (gathered_[i] == wanted) continue;
-    gathered_[i] = wanted;
-    CopyBlock(block, {lanes_[load.value].data, tile.columns}, tile.rows, tile.columns, bytes);
+    const Gathered wanted = {first, tile.rows, tile.columns};
+    if (std::exchange(source.gathered, wanted) == wanted) continue;
+    CopyBlock({first, tiling_.row_stride(load.input), tiling_.column_stride(load.input)},
+              {lanes_[load.value].data, tile.columns}, tile.rows, tile.columns,
+              source.element_bytes);
   }
 }
 
-void Evaluator::ExpectAfter(Block tile, int64_t tile_bytes, int64_t stride_bytes) {
-  const auto* start = static_cast<const std::byte*>(tile.data);
+void Evaluator::ExpectAfter(const std::byte* start, int64_t tile_bytes, int64_t stride_bytes) {
   if (stride_bytes <= tile_bytes) return lookahead_.Add(start + tile_bytes, tile_bytes);
   // The processor follows a run of memory by itself, but not a jump to the next.
   for (int64_t at = 0; at < tile_bytes; at += Lookahead::kLineBytes) {

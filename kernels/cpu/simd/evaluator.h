@@ -37,9 +37,18 @@ class Evaluator {
     bool operator==(const Gathered&) const = default;
   };
 
+  // What a load needs for every tile, worked out once.
+  struct Source {
+    std::byte* start = nullptr;
+    int64_t element_bytes = 0;
+    int64_t tile_stride_bytes = 0;
+    bool is_packed = false;
+    Gathered gathered;
+  };
+
   void SetUniform(int value, double number);
   void LoadInputs(const Tile& tile);
-  void ExpectAfter(Block tile, int64_t tile_bytes, int64_t stride_bytes);
+  void ExpectAfter(const std::byte* start, int64_t tile_bytes, int64_t stride_bytes);
   bool PassOn(const Program::Step& step);
   void RunStep(const Program::Step& step, int64_t count);
   double Element(int value, int64_t index) const;
@@ -49,8 +58,8 @@ class Evaluator {
   std::span<const Buffer> inputs_;
   int64_t lines_per_step_;
   Lookahead lookahead_;
-  Lanes* lanes_ = nullptr;        // For each value.
-  Gathered* gathered_ = nullptr;  // For each load.
+  Lanes* lanes_ = nullptr;     // For each value.
+  Source* sources_ = nullptr;  // For each load.
 };
 
 }  // namespace lockstep::cpu

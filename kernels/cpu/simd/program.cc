@@ -41,12 +41,20 @@ class ProgramBuilder {
   ProgramBuilder(const Expr& expr, const std::vector<TensorDesc>& inputs)
       : expr_(expr), inputs_(inputs) {}
 
-  Program Build(const std::vector<DType>& stored) && {
+  Program Build(const std::vector<DType>& stored, int64_t most_tile_elements) && {
     for (const Instruction& instruction : expr_.code) value_of_.push_back(Lower(instruction));
     for (size_t i = 0; i < stored.size(); ++i) AddResult(value_of_[expr_.results[i]], stored[i]);
+    DropUnusedSteps();
     PairSteps();
     MarkValuesAfterInputs();
-    PlaceValues();
+    PlaceValues(kTileElements);
+    // The places of the loads stand for the inputs where they lie.
+    constexpr int64_t kFirstCacheBytes = 32 << 10;
+    const auto result_bytes = static_cast<int64_t>(stored.size() * sizeof(float));
+    while (2 * program_.tile_elements <= most_tile_elements &&
+           2 * (program_.value_bytes + program_.tile_elements * result_bytes) <= kFirstCacheBytes) {
+      PlaceValues(2 * program_.tile_elements);
+    }
     return std::move(program_);
   }
 
@@ -118,10 +126,28 @@ class ProgramBuilder {
     return AddStep(step, kind, LaneType(step.dtype));
   }
 
+  // Storing as bf16 rounds too.
+  int BeforeRounding(int value) const {
+    const auto step = std::ranges::find(program_.steps, value, &Step::result);
+    return step != program_.steps.end() && step->map == routines_.round_to_bf16 ? step->operands[0]
+                                                                                : value;
+  }
+
+  void DropUnusedSteps() {
+    std::vector<bool> is_used(program_.values.size());
+    for (int result : program_.results) is_used[result] = true;
+    for (size_t i = program_.steps.size(); i-- > 0;) {
+      if (!is_used[program_.steps[i].result]) continue;
+      for (int operand : program_.steps[i].operands) is_used[operand] = true;
+    }
+    std::erase_if(program_.steps, [&](const Step& step) { return !is_used[step.result]; });
+  }
+
   void AddResult(int value, DType stored) {
     // Storing one result may overwrite an input that is another result.
     const bool at_risk = KindOf(value) == Kind::kInput && expr_.results.size() > 1;
     if (LaneType(stored) != stored) {
+      if (stored == DType::kBf16) value = BeforeRounding(value);
       value =
           Convert(value, stored,
                   stored == DType::kBf16 ? routines_.floats_to_bf16 : routines_.floats_to_bytes);
@@ -185,12 +211,14 @@ class ProgramBuilder {
   }
 
   void AddPlace(Program::Value& value) {
-    const int64_t elements = value.kind == Kind::kUniform ? kUniformLanes : kTileElements;
+    const int64_t elements = value.kind == Kind::kUniform ? kUniformLanes : program_.tile_elements;
     value.offset = program_.value_bytes;
     program_.value_bytes += elements * SizeOf(value.stored);
   }
 
-  void PlaceValues() {
+  void PlaceValues(int64_t tile_elements) {
+    program_.tile_elements = tile_elements;
+    program_.value_bytes = 0;
     std::vector<Program::Value>& values = program_.values;
     for (Program::Value& value : values) {
       if (value.kind != Kind::kTemporary) AddPlace(value);
@@ -221,8 +249,8 @@ class ProgramBuilder {
 }  // namespace
 
 Program CompileProgram(const Expr& expr, const std::vector<TensorDesc>& inputs,
-                       const std::vector<DType>& stored) {
-  return ProgramBuilder(expr, inputs).Build(stored);
+                       const std::vector<DType>& stored, int64_t most_tile_elements) {
+  return ProgramBuilder(expr, inputs).Build(stored, most_tile_elements);
 }
 
 }  // namespace lockstep::cpu

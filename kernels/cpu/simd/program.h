@@ -60,11 +60,14 @@ struct Program {
   std::vector<Load> loads;
   std::vector<Step> steps;
   std::vector<int> results;  // Never uniform.
-  int64_t value_bytes = 0;   // Of all places together.
+  int64_t tile_elements = 0;
+  int64_t value_bytes = 0;  // Of all places together.
 };
 
-// `stored` has the type in which each result is wanted: its own, or its LaneType.
+// `stored` has the type in which each result is wanted: its own, or its LaneType. Tiles have
+// kTileElements, or up to `most_tile_elements` where the values of a larger one fit the first
+// cache.
 Program CompileProgram(const Expr& expr, const std::vector<TensorDesc>& inputs,
-                       const std::vector<DType>& stored);
+                       const std::vector<DType>& stored, int64_t most_tile_elements);
 
 }  // namespace lockstep::cpu

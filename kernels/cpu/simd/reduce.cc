@@ -27,7 +27,7 @@ class ReduceKernel final : public Kernel {
         output_(spec.inputs.size()),
         output_type_(spec.outputs[0].dtype),
         lane_type_(LaneType(op.expr.code[op.expr.results[0]].dtype)),
-        program_(CompileProgram(op.expr, spec.inputs, {lane_type_})),
+        program_(CompileProgram(op.expr, spec.inputs, {lane_type_}, kTileElements)),
         tiling_(TileInInputOrder(spec)),
         keeps_rows_(tiling_.row_stride(output_) != 0),
         keeps_columns_(tiling_.column_stride(output_) != 0),

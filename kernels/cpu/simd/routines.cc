@@ -52,5 +52,7 @@ HWY_EXPORT(TargetRoutines);
 
 const Routines& BestRoutines() { return *HWY_DYNAMIC_DISPATCH(TargetRoutines)(); }
 
+void AvoidAvx512() { hwy::DisableTargets(HWY_AVX2 - 1); }  // Better targets have lower bits.
+
 }  // namespace lockstep::cpu
 #endif

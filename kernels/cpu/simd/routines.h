@@ -80,8 +80,8 @@ struct Routines {
   MapFunction bytes_to_floats;
   MapFunction floats_to_bytes;
   MapFunction bf16_to_floats;
-  MapFunction floats_to_bf16;  // For floats that are rounded already.
-  MapFunction round_to_bf16;   // From floats to floats.
+  MapFunction floats_to_bf16;
+  MapFunction round_to_bf16;  // From floats to floats.
 
   FoldFunction (*fold)(kernel::Reduction reduction, bool along_rows);
 
@@ -112,5 +112,7 @@ struct Routines {
 
 // For the widest vectors that this processor has.
 const Routines& BestRoutines();
+// Holds every Highway kernel to narrower ones. It must come before any is prepared.
+void AvoidAvx512();
 
 }  // namespace lockstep::cpu

@@ -4,8 +4,6 @@
 #include <numeric>
 #include <utility>
 
-#include "kernels/host_device.h"
-
 namespace lockstep::cpu {
 namespace {
 
@@ -49,11 +47,6 @@ int64_t Tiling::GroupBy(size_t operand) {
   int64_t group = 1;
   for (size_t loop : fastest_first_) group *= stays(loop) ? grid_[loop].size : 1;
   return group;
-}
-
-Block Tiling::Locate(const Tile& tile, size_t operand, Buffer start, int64_t element_bytes) const {
-  return {HostAddress(start + Offset(tile, operand) * element_bytes), row_stride(operand),
-          column_stride(operand)};
 }
 
 Tile Tiling::At(int64_t number) const {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "kernels/base/loops.h"
-#include "kernels/buffer.h"
 #include "kernels/cpu/simd/block.h"
+#include "kernels/host_device.h"
 
 namespace lockstep::cpu {
 
@@ -52,7 +52,10 @@ class Tiling {
       offset += tile.position[i] * grid_[i].strides[operand];
     return offset;
   }
-  Block Locate(const Tile& tile, size_t operand, Buffer start, int64_t element_bytes) const;
+  Block Locate(const Tile& tile, size_t operand, Buffer start, int64_t element_bytes) const {
+    return {HostAddress(start + Offset(tile, operand) * element_bytes), row_stride(operand),
+            column_stride(operand)};
+  }
 
   // Calls visit(tile) on the tiles numbered [begin, end), of which there is at least one.
   template <typename Visitor>

@@ -168,13 +168,18 @@ inline void Bf16ToFloats(Lanes a, Lanes /*b*/, Lanes /*c*/, void* out, int64_t c
 }
 
 inline void FloatsToBf16(Lanes a, Lanes /*b*/, Lanes /*c*/, void* out, int64_t count) {
+  const auto narrowed = [](Floats x) HWY_ATTR {
+    return hn::TruncateTo(HalfWordTag(),
+                          hn::ShiftRight<16>(hn::BitCast(WordTag(), RoundToBf16(x, x, x))));
+  };
   auto* halves = static_cast<uint16_t*>(out);
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    const auto words = hn::ShiftRight<16>(hn::BitCast(WordTag(), Read(FloatsAt(a, i))));
-    hn::StoreU(hn::TruncateTo(HalfWordTag(), words), HalfWordTag(), halves + i);
+  for (; i + kLanes <= count; i += kLanes)
+    hn::StoreU(narrowed(Read(FloatsAt(a, i))), HalfWordTag(), halves + i);
+  if (i < count) {
+    hn::StoreN(narrowed(hn::LoadN(kFloats, FloatsAt(a, i), count - i)), HalfWordTag(), halves + i,
+               count - i);
   }
-  for (; i < count; ++i) halves[i] = hwy::BitCastScalar<uint32_t>(*FloatsAt(a, i)) >> 16;
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE
