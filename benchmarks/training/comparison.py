@@ -5,12 +5,13 @@ import sys
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 
 import numpy as np
 import torch
 
-from contenders import CORES, Inputs, PyTorch, Trial, train_with_lockstep
+from contenders import CORES, Inputs, PyTorch, Trial, measure_rates, train_with_lockstep
+from floor import measure_floor
 from peer.settings import BF16_LOSS_TOLERANCE, LOSS_TOLERANCE
 from workloads import ADAMW, Setting
 
@@ -40,6 +41,7 @@ class Comparison:
     mode: str
     ours: list[Trial]
     theirs: list[Trial]
+    floors: list[float]  # Of each round, or none.
     loss_gap: float  # The largest relative difference of any compared step.
     compared_steps: int
 
@@ -48,12 +50,21 @@ class Comparison:
         exact = self.inputs.setting.precision == "f32"
         return self.loss_gap <= (LOSS_TOLERANCE if exact else BF16_LOSS_TOLERANCE)
 
-    def row(self, floor: float | None) -> str:
-        sides = (self.ours, self.theirs)
-        rounds = [[trial.step_time(self.inputs.workload.warmup) for trial in s] for s in sides]
+    def rounds(self) -> list[list[float]]:
+        """Lockstep's step times, and PyTorch's."""
+        warmup = self.inputs.workload.warmup
+        return [[trial.step_time(warmup) for trial in side] for side in (self.ours, self.theirs)]
+
+    def speed_up(self) -> float:
+        ours, theirs = map(median, self.rounds())
+        return theirs / ours
+
+    def row(self) -> str:
+        sides, rounds = (self.ours, self.theirs), self.rounds()
+        floor = median(self.floors) if self.floors else None
         ratios = [theirs / ours for ours, theirs in zip(*rounds, strict=True)]
         ours, theirs = map(median, rounds)
-        speed_up = f"{theirs / ours:.2f}× ({min(ratios):.2f}–{max(ratios):.2f})"
+        speed_up = f"{self.speed_up():.2f}× ({min(ratios):.2f}–{max(ratios):.2f})"
         cells = [
             f"`{self.inputs.name}`",
             str(self.workers),
@@ -66,6 +77,14 @@ class Comparison:
             f"{self.loss_gap:.0e} in {self.compared_steps} steps",
         ]
         return f"| {' | '.join(cells)} |"
+
+
+def mean_speed_ups(results: list[Comparison]) -> str:
+    means = [
+        f"{geometric_mean(r.speed_up() for r in results if r.workers == workers):.2f}× on {workers}"
+        for workers in sorted({result.workers for result in results})
+    ]
+    return f"The speed-ups' geometric mean, by the number of workers: {', '.join(means)}."
 
 
 def milliseconds(seconds: float) -> str:
@@ -88,15 +107,19 @@ def faster_mode(inputs: Inputs, workers: int, cache: Path) -> str:
     return record.read_text()
 
 
-def compare(inputs: Inputs, workers: int, mode: str, rounds: int, cache: Path) -> Comparison:
+def compare(
+    inputs: Inputs, workers: int, mode: str, rounds: int, cache: Path, floor: Path | None
+) -> Comparison:
     workload = inputs.workload
     lockstep = partial(train_with_lockstep, inputs, workers)
-    ours, theirs = [], []
+    ours, theirs, floors = [], [], []
+    measure_rates(inputs, workers)
     with PyTorch(inputs, workers, mode, cache) as pytorch:
         for _ in range(rounds):
             # PyTorch goes first, so that it has finished starting before Lockstep is timed.
             theirs.append(pytorch.train(ADAMW, workload.steps))
             ours.append(lockstep(ADAMW, workload.steps))
+            floors += [measure_floor(workload, floor)] if floor else []
             times = [milliseconds(side[-1].step_time(workload.warmup)) for side in (ours, theirs)]
             progress("  Lockstep {} ms, PyTorch {} ms".format(*times))
         if workload.check:
@@ -105,4 +128,6 @@ def compare(inputs: Inputs, workers: int, mode: str, rounds: int, cache: Path) -
             pairs = list(zip(ours, theirs, strict=True))
     # NumPy's maximum keeps a NaN, which then fails the check.
     gap = np.max([np.abs(np.divide(a.losses, b.losses) - 1) for a, b in pairs])
-    return Comparison(inputs, workers, mode, ours, theirs, float(gap), len(pairs[0][0].losses))
+    return Comparison(
+        inputs, workers, mode, ours, theirs, floors, float(gap), len(pairs[0][0].losses)
+    )

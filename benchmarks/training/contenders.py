@@ -13,7 +13,7 @@ from typing import Self
 
 from models import make_data, make_model, save_start
 from peer.runs import Config, launch
-from workloads import Setting
+from workloads import ADAMW, Setting
 
 CORES = len(os.sched_getaffinity(0))
 
@@ -36,6 +36,8 @@ class Inputs:
     """A workload's files."""
 
     def __init__(self, name: str, folder: Path, setting: Setting) -> None:
+        folder /= name
+        folder.mkdir()
         self.name, self.folder, self.setting = name, folder, setting
         self.workload = setting.workload(name)
         self.weights = folder / "start.safetensors"
@@ -74,6 +76,11 @@ def clear_tuning_variables() -> None:
     """For both sides, since children inherit the environment."""
     for name in list(filter(TUNING_VARIABLE.match, os.environ)):
         del os.environ[name]
+
+
+def measure_rates(inputs: Inputs, workers: int) -> None:
+    """The first launch with a build also times the machine, which adds to its memory."""
+    train_with_lockstep(inputs, workers, ADAMW, steps=1)
 
 
 def train_with_lockstep(inputs: Inputs, workers: int, optimizer: Config, steps: int) -> Trial:

@@ -2,25 +2,36 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import torch
 
-from comparison import HEADER, compare, faster_mode, machine, progress
+from comparison import HEADER, Comparison, compare, faster_mode, machine, mean_speed_ups, progress
 from contenders import Inputs, clear_tuning_variables
-from floor import measure_floor
+from growth import check_growth
 from predictions import check_predictions
-from startup import seconds_to_first_step
+from scaling import check_scaling
+from startup import check_startup
 from workloads import WORKLOADS, Setting
+
+# Each takes an empty folder, the setting and the rounds, and returns its report.
+STUDIES: dict[str, Callable[[Path, Setting, int], str]] = {
+    "startup": check_startup,
+    "scaling": check_scaling,
+    "growth": lambda folder, _, rounds: check_growth(folder, rounds),
+    "planner": lambda folder, _, rounds: check_predictions(folder, rounds),
+}
 
 
 def parse_options() -> argparse.Namespace:
-    names = [*WORKLOADS, "startup"]
     parser = argparse.ArgumentParser("./dev bench", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", choices=[*names, "planner"], help="by default, all but planner"
+        "names",
+        nargs="*",
+        choices=[*WORKLOADS, *STUDIES],
+        help="by default, the workloads and startup",
     )
     parser.add_argument(
         "--workers", type=int, action="append", help="may be repeated; by default 1, and on CPUs 2"
@@ -43,7 +54,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--floor", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--cache", type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    options.names = options.names or names
+    options.names = options.names or [*WORKLOADS, "startup"]
     options.workers = options.workers or ([1, 2] if options.device == "cpu" else [1])
     options.setting = Setting(options.device, options.precision, options.shard)
     if min(options.rounds, *options.workers) < 1:
@@ -57,49 +68,34 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def run_workload(inputs: Inputs, options: argparse.Namespace) -> tuple[list[str], bool]:
-    """The table's rows, and whether all the losses matched."""
-    has_floor = options.floor and options.setting == Setting("cpu", "f32")
-    floor = measure_floor(inputs.workload, options.floor) if has_floor else None
+def run_workload(inputs: Inputs, options: argparse.Namespace) -> list[Comparison]:
+    floor = options.floor if options.setting == Setting("cpu", "f32") else None
     results = []
     for workers in options.workers:
         progress(f"{inputs.name}, workers: {workers}")
         mode = options.mode
         if mode == "best":
             mode = faster_mode(inputs, workers, options.cache)
-        results.append(compare(inputs, workers, mode, options.rounds, options.cache))
-        progress(results[-1].row(floor))
-    return [result.row(floor) for result in results], all(r.losses_match for r in results)
-
-
-def run_startup(inputs: Inputs, rounds: int) -> str:
-    times = [seconds_to_first_step(inputs, workers=2) for _ in range(3 * rounds)]
-    return (
-        f"From `trainctl launch` to the first step of `mlp` on two workers: {median(times):.2f} s"
-        f" ({min(times):.2f}–{max(times):.2f} in {len(times)} launches)."
-    )
+        results.append(compare(inputs, workers, mode, options.rounds, options.cache, floor))
+        progress(results[-1].row())
+    return results
 
 
 def main() -> int:
     options = parse_options()
     clear_tuning_variables()
-    rows: list[str] = []
-    notes = [f"{machine(options.setting)}. Rounds: {options.rounds}. Pairs are Lockstep / PyTorch."]
-    all_match = True
+    results: list[Comparison] = []
+    notes = [f"{machine(options.setting)}. Rounds: {options.rounds}."]
     for name in options.names:
         with TemporaryDirectory(prefix="lockstep-bench-") as folder:
-            if name == "planner":
-                notes.append(check_predictions(Path(folder), options.rounds))
-            elif name == "startup":
-                notes.append(
-                    run_startup(Inputs("mlp", Path(folder), options.setting), options.rounds)
-                )
+            if name in STUDIES:
+                notes.append(STUDIES[name](Path(folder), options.setting, options.rounds))
             else:
-                new_rows, match = run_workload(Inputs(name, Path(folder), options.setting), options)
-                rows += new_rows
-                all_match &= match
-    if rows:
-        print(HEADER, *rows, "", sep="\n")
+                results += run_workload(Inputs(name, Path(folder), options.setting), options)
+    all_match = all(result.losses_match for result in results)
+    if results:
+        print(HEADER, *(result.row() for result in results), "", sep="\n")
+        print("Pairs are Lockstep / PyTorch.", mean_speed_ups(results) if all_match else "", "\n")
     print(*notes, sep="\n\n")
     return 0 if all_match else 1
 

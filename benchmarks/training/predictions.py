@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import median
 
 from comparison import milliseconds, progress
-from contenders import Inputs
+from contenders import Inputs, measure_rates
 from peer.runs import Config, launch
 from workloads import ADAMW, Setting
 
@@ -64,9 +64,9 @@ def check_predictions(folder: Path, rounds: int) -> str:
     """Each layout's median round. The first layout of each list is the planner's own choice."""
     rows, choices = [HEADER], []
     for name in ("mlp", "cnn", "resnet18", "gpt-small", "gpt2"):
-        (folder / name).mkdir()
-        inputs = Inputs(name, folder / name, Setting())
+        inputs = Inputs(name, folder, Setting())
         for workers, layouts in ((1, ON_ONE), (2, ON_TWO)):
+            measure_rates(inputs, workers)
             trials = [
                 [try_layout(inputs, workers, layout) for layout in layouts] for _ in range(rounds)
             ]

@@ -2,10 +2,12 @@
 
 import subprocess
 import time
+from pathlib import Path
+from statistics import median
 
 from contenders import Inputs
 from peer.runs import Run, launch_command
-from workloads import ADAMW
+from workloads import ADAMW, Setting
 
 
 def has_stepped(run: Run) -> bool:
@@ -24,3 +26,12 @@ def seconds_to_first_step(inputs: Inputs, workers: int) -> float:
     if process.returncode != 0 or not has_stepped(run):
         raise RuntimeError(f"the start-up job exited with {process.returncode}")
     return seconds
+
+
+def check_startup(folder: Path, setting: Setting, rounds: int) -> str:
+    inputs = Inputs("mlp", folder, setting)
+    times = [seconds_to_first_step(inputs, workers=2) for _ in range(3 * rounds)]
+    return (
+        f"From `trainctl launch` to the first step of `mlp` on two workers: {median(times):.2f} s"
+        f" ({min(times):.2f}–{max(times):.2f} in {len(times)} launches)."
+    )

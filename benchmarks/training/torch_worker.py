@@ -8,7 +8,6 @@ import inspect
 import itertools
 import json
 import os
-import re
 import sys
 import time
 from collections.abc import Callable
@@ -22,6 +21,7 @@ from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
 from lean_gpt2 import Block
+from memory import resident_peak
 from models import load_start, make_data, make_model
 from peer.data import batch_bounds
 from peer.runs import Config
@@ -39,12 +39,6 @@ class WithLoss(nn.Module):
     def forward(self, inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.bf16):
             return functional.cross_entropy(self.model(inputs).flatten(0, -2), targets.flatten())
-
-
-def peak_bytes() -> int:
-    """getrusage would also count the process that started this one."""
-    kibibytes = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return 1024 * int(kibibytes[0])
 
 
 class Stopwatch:
@@ -145,10 +139,11 @@ class Worker:
             optimizer.step()
             optimizer.zero_grad()
             stopwatch.mark()
+        peak = torch.cuda.max_memory_reserved() if self.on_gpu else resident_peak(os.getpid())
         return {
             "seconds": stopwatch.seconds(),
             "losses": [loss.item() for loss in losses],
-            "peak_bytes": torch.cuda.max_memory_reserved() if self.on_gpu else peak_bytes(),
+            "peak_bytes": peak,
         }
 
 
