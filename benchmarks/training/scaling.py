@@ -11,8 +11,8 @@ from peer.runs import Config, launch
 from workloads import ADAMW, Setting
 
 HEADER = """\
-| Workload | Two workers, ms | Two jobs of half the batch, ms | Efficiency (range) |
-| --- | --- | --- | --- |"""
+| Workload | Two workers, ms | Two jobs of half the batch, ms | Efficiency (range) | Of the slower job |
+| --- | --- | --- | --- | --- |"""
 
 
 def step_time(inputs: Inputs, job: Config, cpus: list[int]) -> float:
@@ -22,8 +22,8 @@ def step_time(inputs: Inputs, job: Config, cpus: list[int]) -> float:
     return median(run.series("seconds")[inputs.workload.warmup :])
 
 
-def one_round(inputs: Inputs) -> tuple[float, float]:
-    """The step time of two workers, and the one at which two jobs do as many samples."""
+def one_round(inputs: Inputs) -> tuple[float, float, float]:
+    """The step times of two workers, of two jobs by their joint throughput, and of the slower."""
     cpus = sorted(os.sched_getaffinity(0))[:2]
     whole, half = (inputs.job(workers, ADAMW, inputs.workload.steps) for workers in (2, 1))
     whole["cluster"]["threads"] = half["cluster"]["threads"] = 1
@@ -31,8 +31,8 @@ def one_round(inputs: Inputs) -> tuple[float, float]:
     half["train"].pop("micro_batch", None)
     with ThreadPoolExecutor(2) as pool:
         together = pool.submit(step_time, inputs, whole, cpus).result()
-        apart = pool.map(lambda cpu: step_time(inputs, half, [cpu]), cpus)
-        return together, harmonic_mean(list(apart))
+        apart = list(pool.map(lambda cpu: step_time(inputs, half, [cpu]), cpus))
+    return together, harmonic_mean(apart), max(apart)
 
 
 def check_scaling(folder: Path, setting: Setting, rounds: int) -> str:
@@ -40,11 +40,12 @@ def check_scaling(folder: Path, setting: Setting, rounds: int) -> str:
     for name in ("cnn", "resnet18", "gpt-small"):
         inputs = Inputs(name, folder, setting)
         times = [one_round(inputs) for _ in range(rounds)]
-        ratios = [apart / together for together, apart in times]
-        together, apart = map(median, zip(*times, strict=True))
+        ratios = [apart / together for together, apart, _ in times]
+        together, apart, slower = map(median, zip(*times, strict=True))
         efficiency = f"{apart / together:.0%} ({min(ratios):.0%}–{max(ratios):.0%})"
         rows.append(
-            f"| `{name}` | {milliseconds(together)} | {milliseconds(apart)} | {efficiency} |"
+            f"| `{name}` | {milliseconds(together)} | {milliseconds(apart)} | {efficiency}"
+            f" | {slower / together:.0%} |"
         )
         progress(rows[-1])
     return "\n".join(rows)

@@ -23,8 +23,18 @@ void AddArrays(const std::byte* left, const std::byte* right, std::span<std::byt
   const T* b = reinterpret_cast<const T*>(right);
   T* out = reinterpret_cast<T*>(sum.data());
   const size_t count = sum.size() / sizeof(T);
+  // One operand is in another core's cache, and arrives faster when many lines are asked for.
+  constexpr size_t kLine = 64 / sizeof(T);
+  constexpr size_t kAhead = 32 * kLine;
+  size_t done = 0;
+  for (; done + kAhead + kLine <= count; done += kLine) {
+    __builtin_prefetch(a + done + kAhead);
+    __builtin_prefetch(b + done + kAhead);
 #pragma omp simd
-  for (size_t i = 0; i < count; ++i) out[i] = static_cast<T>(Add()(a[i], b[i]));
+    for (size_t i = done; i < done + kLine; ++i) out[i] = static_cast<T>(Add()(a[i], b[i]));
+  }
+#pragma omp simd
+  for (size_t i = done; i < count; ++i) out[i] = static_cast<T>(Add()(a[i], b[i]));
 }
 
 // `sum` may be either operand. Integers are added as unsigned, so that they wrap.

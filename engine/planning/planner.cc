@@ -20,6 +20,8 @@
 namespace lockstep {
 namespace {
 
+// What a node of a graph leaves in a worker's heap: its forms in each pass, and its kernel.
+constexpr int64_t kBytesPerNode = 1700;
 constexpr int64_t kMebibyte = 1 << 20;
 constexpr int kMostPlannedWorkers = 1024;
 
@@ -111,7 +113,7 @@ int64_t Planner::RuntimeBytes(const Layout& layout, const Workforce& workforce) 
   const int64_t share = (job_.batch + layout.mesh.data - 1) / layout.mesh.data;
   const int64_t pass = std::min(layout.micro_batch.value_or(share), job_.batch);
   const int64_t loaded = 2 * ((share + pass - 1) / pass * pass + pass) * job_.sample_bytes;
-  return (50 + 3 * workforce.threads) * kMebibyte + job_.data_bytes + loaded;
+  return (47 + 3 * workforce.threads) * kMebibyte + job_.data_bytes + loaded;
 }
 
 std::vector<Parallelism> Planner::Meshes(const Workforce& workforce) {
@@ -180,14 +182,14 @@ void Planner::PlanMemoryOf(Layout& layout, const Workforce& workforce) {
     for (int stage = 0; stage < layout.mesh.pipeline; ++stage) {
       LoadedPlan loaded(plan, layout.mesh.RankOf({.stage = stage}), *device);
       layout.memory.push_back(MemoryByKind(loaded.workspace().needs(), plan, recipe));
+      if (device_ == "cpu") layout.memory.back().runtime = loaded.nodes() * kBytesPerNode;
     }
     planned_.emplace_back(workforce.threads, layout);
   }
   layout.peak_bytes = 0;
   for (MemoryUse& use : layout.memory) {
-    // A host hands memory out in huge pages, and keeps more kernels for a larger model.
-    use.runtime = 0;
-    use.runtime = RuntimeBytes(layout, workforce) + (device_ == "cpu" ? use.total() / 50 : 0);
+    // A host hands memory out in huge pages, and packs larger factors for a larger model.
+    use.runtime += RuntimeBytes(layout, workforce) + (device_ == "cpu" ? use.total() / 70 : 0);
     layout.peak_bytes = std::max(layout.peak_bytes, use.total());
   }
 }

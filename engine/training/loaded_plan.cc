@@ -69,6 +69,7 @@ LoadedProgram LoadedPlan::Load(const proto::Plan& plan, const proto::Program& pr
     if (graph.executable == nullptr) {
       const Graph local = Localize(FromProto(plan.graphs(call.graph())), at_.replica);
       graph = {&workspace_.Add(local), FieldPortsOf(local)};
+      nodes_ += std::ssize(local.nodes);
     }
     workspace_.ReserveSlots(call.slot() + 1);
     loaded.calls.push_back({&graph,

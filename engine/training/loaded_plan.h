@@ -64,6 +64,7 @@ class LoadedPlan {
   LoadedPlan(const proto::Plan& plan, int rank, Device& device);
 
   Workspace& workspace() { return workspace_; }
+  int64_t nodes() const { return nodes_; }
   const LoadedProgram& initialize() const { return initialize_; }
   // Throws if the plan has none for that size of global batch.
   const LoadedProgram& Find(Phase phase, int64_t batch) const;
@@ -75,6 +76,7 @@ class LoadedPlan {
   MeshPoint at_;
   Workspace workspace_;
   std::map<int, LoadedGraph> graphs_;
+  int64_t nodes_ = 0;  // In all of them.
   LoadedProgram initialize_;
   std::map<std::pair<Phase, int64_t>, LoadedProgram> programs_;
 };

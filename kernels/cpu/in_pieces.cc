@@ -157,7 +157,7 @@ class KernelInPieces final : public Kernel {
   }
 
   void Enqueue(Stream& stream, const KernelArgs& args) override {
-    ParallelFor(threads_, parts_, [&](int64_t begin, int64_t end, int thread) {
+    ParallelShare(threads_, parts_, 1, [&](int64_t begin, int64_t end, int thread) {
       const Buffer own = args.scratch + parts_ * SumBytes() + thread * (SumBytes() + piece_bytes_);
       for (int64_t part = begin; part < end; ++part) {
         const Buffer totals = args.scratch + part * SumBytes();

@@ -32,7 +32,7 @@ class BatchNormKernel final : public Kernel {
       return;
     }
     const ChannelFactors factors = backward_ ? Backward(args) : Forward(args);
-    ParallelFor(threads_, rows_, [&](int64_t begin, int64_t end, int /*thread*/) {
+    ParallelShare(threads_, rows_, 1, [&](int64_t begin, int64_t end, int /*thread*/) {
       ApplyChannelFactors(RowsOf(args, begin, end), factors);
     });
   }

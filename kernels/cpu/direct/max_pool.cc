@@ -147,14 +147,14 @@ HWY_EXPORT(PoolRows);
 HWY_EXPORT(RouteImage);
 
 void MaxPool(const WindowedImages& images, const float* x, float* y, int threads) {
-  ParallelFor(threads, images.count * images.rows.out, [&](int64_t begin, int64_t end, int) {
+  ParallelShare(threads, images.count * images.rows.out, 1, [&](int64_t begin, int64_t end, int) {
     HWY_DYNAMIC_DISPATCH(PoolRows)(images, x, y, begin, end);
   });
 }
 
 void MaxPoolGrad(const WindowedImages& images, const float* dy, const float* x, float* dx,
                  int threads) {
-  ParallelFor(threads, images.count, [&](int64_t begin, int64_t end, int) {
+  ParallelShare(threads, images.count, 1, [&](int64_t begin, int64_t end, int) {
     for (int64_t n = begin; n < end; ++n) {
       const int64_t in = n * images.in_image();
       const int64_t out = n * images.rows.out * images.out_row();

@@ -85,19 +85,21 @@ class ThinKernel : public Kernel {
       : patches_(images),
         rows_(images.count * images.rows.out),
         channels_(images.out_channels),
-        parts_(static_cast<int>(std::min<int64_t>(threads, rows_))),
+        parts_(static_cast<int>(std::min<int64_t>(threads == 1 ? 1 : kPartsEach * threads, rows_))),
         threads_(threads) {}
 
   int64_t scratch_bytes() const final { return parts_ * PartFloats() * SizeOf(DType::kF32); }
 
  protected:
+  static constexpr int kPartsEach = 8;  // So that one thread can help another.
+
   // Each part has a matrix of filters, or of their gradients, and then its patches.
   int64_t PartFloats() const { return patches_.filter_floats() + patches_.floats(); }
 
   // Calls body(first row, end row, filters, patches) for each part.
   template <typename Body>
   void ForEachPart(const KernelArgs& args, const Body& body) const {
-    ParallelFor(threads_, parts_, [&](int64_t begin, int64_t end, int /*thread*/) {
+    ParallelShare(threads_, parts_, 1, [&](int64_t begin, int64_t end, int /*thread*/) {
       for (int64_t part = begin; part < end; ++part) {
         float* own = HostAddress<float>(args.scratch) + part * PartFloats();
         body(rows_ * part / parts_, rows_ * (part + 1) / parts_, own,

@@ -24,6 +24,12 @@ int64_t CountTiles(const WindowedImages& images) {
   return images.count * ((images.rows.out + 1) / 2) * ((images.columns.out + 1) / 2);
 }
 
+// The size of the fewest blocks that hold this many tiles.
+int64_t EvenBlock(int64_t tiles) {
+  const int64_t blocks = (tiles + kBlockTiles - 1) / kBlockTiles;
+  return (tiles + blocks - 1) / blocks;
+}
+
 // The layout of 16 matrices, apart from their address.
 class MatrixStack {
  public:
@@ -81,27 +87,28 @@ class WinogradConv final : public Kernel {
     const float* bias = args.inputs.size() > 2 ? HostAddress<float>(args.inputs[2]) : zeros_.data();
     auto* y = HostAddress<float>(args.outputs[0]);
     auto* filters = HostAddress<float>(args.scratch);
-    ParallelFor(threads_, panels_, [&](int64_t begin, int64_t end, int /*thread*/) {
+    ParallelShare(threads_, panels_, 1, [&](int64_t begin, int64_t end, int /*thread*/) {
       for (int64_t panel = begin; panel < end; ++panel) {
         TransformFilters(layout_, images_.channels, weight + panel * width_ * layout_.column_stride,
                          filters_.At(filters, panel));
       }
     });
-    ParallelFor(threads_, CountTiles(images_), [&](int64_t begin, int64_t end, int thread) {
-      float* own = filters + filters_.floats() + thread * ThreadFloats();
-      const PointMatrices inputs = inputs_.At(own);
-      const PointMatrices products = products_.At(own + inputs_.floats());
-      for (int64_t first = begin; first < end; first += kBlockTiles) {
-        const Range tiles = {first, std::min(first + kBlockTiles, end)};
-        TransformInputs(images_, tiles, x, zeros_.data(), inputs);
-        MultiplyPoints({.rows = tiles.size(),
-                        .depth = images_.channels,
-                        .a_row_stride = inputs.row_stride,
-                        .a_depth_stride = 1},
-                       panels_, inputs, filters_.At(filters), products);
-        TransformProducts(images_, tiles, products, bias, y);
-      }
-    });
+    ParallelShare(threads_, CountTiles(images_), grain_,
+                  [&](int64_t begin, int64_t end, int thread) {
+                    float* own = filters + filters_.floats() + thread * ThreadFloats();
+                    const PointMatrices inputs = inputs_.At(own);
+                    const PointMatrices products = products_.At(own + inputs_.floats());
+                    for (int64_t first = begin; first < end; first += grain_) {
+                      const Range tiles = {first, std::min(first + grain_, end)};
+                      TransformInputs(images_, tiles, x, zeros_.data(), inputs);
+                      MultiplyPoints({.rows = tiles.size(),
+                                      .depth = images_.channels,
+                                      .a_row_stride = inputs.row_stride,
+                                      .a_depth_stride = 1},
+                                     panels_, inputs, filters_.At(filters), products);
+                      TransformProducts(images_, tiles, products, bias, y);
+                    }
+                  });
   }
 
  private:
@@ -112,6 +119,8 @@ class WinogradConv final : public Kernel {
   int threads_;
   int64_t width_ = BestRoutines().panel_width;
   int64_t panels_ = images_.out_channels / width_;
+  // Every block reads all the filters, so blocks are as full as an even share allows.
+  int64_t grain_ = EvenBlock((CountTiles(images_) + threads_ - 1) / threads_);
   MatrixStack filters_ = MatrixStack::Panels(images_.channels, images_.out_channels);
   MatrixStack inputs_ = MatrixStack::RowMajor(kBlockTiles, images_.channels);
   MatrixStack products_ = MatrixStack::Panels(kBlockTiles, images_.out_channels);
@@ -131,12 +140,12 @@ class WinogradWeightGrad final : public Kernel {
 
   void Enqueue(Stream& /*stream*/, const KernelArgs& args) override {
     auto* totals = HostAddress<float>(args.scratch);
-    ParallelFor(threads_, parts_ * slices_, [&](int64_t begin, int64_t end, int thread) {
+    ParallelShare(threads_, parts_ * slices_, 1, [&](int64_t begin, int64_t end, int thread) {
       float* own = totals + parts_ * PartFloats() + thread * ThreadFloats();
       for (int64_t i = begin; i < end; ++i) Accumulate(args, i / slices_, i % slices_, own);
     });
     const FilterMatrix layout = {kTaps, images_.channels * kTaps};
-    ParallelFor(threads_, panels_, [&](int64_t begin, int64_t end, int /*thread*/) {
+    ParallelShare(threads_, panels_, 1, [&](int64_t begin, int64_t end, int /*thread*/) {
       for (int64_t panel = begin; panel < end; ++panel) {
         TransformFilterGrads(
             layout, images_.channels, totals_.At(totals, panel), parts_, PartFloats(),
@@ -153,6 +162,14 @@ class WinogradWeightGrad final : public Kernel {
   // A part's totals for the filters, and then for the bias.
   int64_t PartFloats() const { return totals_.floats() + images_.out_channels; }
   int64_t ThreadFloats() const { return inputs_.floats() + grads_.floats(); }
+  // Several parts for each thread let one help another, if their totals are cheap to add up.
+  int64_t PartsEach() const {
+    constexpr int64_t kMostParts = 8;
+    const int64_t repaying = 4 * std::max(images_.channels, kBlockTiles);
+    return threads_ == 1
+               ? 1
+               : std::clamp<int64_t>(CountTiles(images_) / threads_ / repaying, 1, kMostParts);
+  }
 
   void Accumulate(const KernelArgs& args, int64_t part, int64_t slice, float* own) const {
     const Range panels = {panels_ * slice / slices_, panels_ * (slice + 1) / slices_};
@@ -200,9 +217,9 @@ class WinogradWeightGrad final : public Kernel {
   int threads_;
   int64_t width_ = BestRoutines().panel_width;
   int64_t panels_ = images_.out_channels / width_;
-  int64_t slices_ = std::gcd(threads_, std::max<int64_t>(images_.out_channels / kLeastSlice, 1));
-  int64_t parts_ = std::min(threads_ / slices_, CountTiles(images_));
   MatrixStack totals_ = MatrixStack::Panels(images_.channels, images_.out_channels);
+  int64_t slices_ = std::gcd(threads_, std::max<int64_t>(images_.out_channels / kLeastSlice, 1));
+  int64_t parts_ = std::min(threads_ / slices_ * PartsEach(), CountTiles(images_));
   MatrixStack inputs_ = MatrixStack::RowMajor(kBlockTiles, images_.channels);
   MatrixStack grads_ = MatrixStack::Panels(kBlockTiles, (panels_ + slices_ - 1) / slices_ * width_);
   std::vector<float> zeros_ = std::vector<float>(std::max(images_.channels, images_.out_channels));

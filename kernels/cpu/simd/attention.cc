@@ -40,14 +40,15 @@ class AttentionKernel final : public Kernel {
   int64_t scratch_bytes() const override { return threads_ * ThreadFloats() * SizeOf(DType::kF32); }
 
   void Enqueue(Stream& /*stream*/, const KernelArgs& args) override {
-    ParallelFor(threads_, q().shape[0] * q().shape[1], [&](int64_t begin, int64_t end, int thread) {
+    const int64_t heads = q().shape[0] * q().shape[1];
+    ParallelShare(threads_, heads, 1, [&](int64_t begin, int64_t end, int thread) {
       float* space = HostAddress<float>(args.scratch) + thread * ThreadFloats();
       AttentionHead own = head_;
       for (int64_t head = begin; head < end; ++head) {
         const HeadBlocks inputs = BlocksOfHead(spec_.inputs, args.inputs, head);
         const HeadBlocks outputs = BlocksOfHead(spec_.outputs, args.outputs, head);
         const HeadBlocks next =
-            BlocksOfHead(spec_.inputs, args.inputs, std::min(head + 1, end - 1));
+            BlocksOfHead(spec_.inputs, args.inputs, std::min(head + 1, heads - 1));
         if (backward_) {
           own.Backward(inputs, outputs, next, space);
         } else {

@@ -23,6 +23,12 @@ std::vector<DType> TypesOf(const std::vector<TensorDesc>& tensors) {
   return types;
 }
 
+// Enough to repay setting an evaluator up.
+int64_t TilesPerGrain(const Tiling& tiling) {
+  constexpr int64_t kGrainElements = 8192;
+  return std::max<int64_t>(1, kGrainElements / (tiling.rows() * tiling.columns()));
+}
+
 class ElementwiseKernel final : public Kernel {
  public:
   ElementwiseKernel(const Expr& expr, const KernelSpec& spec, int threads)
@@ -38,10 +44,12 @@ class ElementwiseKernel final : public Kernel {
   int64_t scratch_bytes() const override { return threads_ * Evaluator::ScratchBytes(program_); }
 
   void Enqueue(Stream& /*stream*/, const KernelArgs& args) override {
-    ParallelFor(threads_, tiling_.count(), [&](int64_t begin, int64_t end, int thread) {
-      Evaluator evaluator(program_, tiling_, args, thread);
-      tiling_.ForEach(begin, end, [&](const Tile& tile) { RunTile(evaluator, tile, args); });
-    });
+    ParallelShare(threads_, tiling_.count(), TilesPerGrain(tiling_),
+                  [&](int64_t begin, int64_t end, int thread) {
+                    Evaluator evaluator(program_, tiling_, args, thread);
+                    tiling_.ForEach(begin, end,
+                                    [&](const Tile& tile) { RunTile(evaluator, tile, args); });
+                  });
   }
 
  private:
@@ -88,9 +96,10 @@ class RowCastKernel final : public Kernel {
         threads_(ThreadsFor(threads, spec.outputs[0].elements())) {}
 
   void Enqueue(Stream& /*stream*/, const KernelArgs& args) override {
-    ParallelFor(threads_, tiling_.count(), [&](int64_t begin, int64_t end, int /*thread*/) {
-      tiling_.ForEach(begin, end, [&](const Tile& tile) { RunTile(tile, args); });
-    });
+    ParallelShare(threads_, tiling_.count(), TilesPerGrain(tiling_),
+                  [&](int64_t begin, int64_t end, int /*thread*/) {
+                    tiling_.ForEach(begin, end, [&](const Tile& tile) { RunTile(tile, args); });
+                  });
   }
 
  private:

@@ -14,6 +14,13 @@ constexpr int ThreadsFor(int threads, int64_t elements) {
 namespace internal {
 using RangeFunction = void (*)(const void* body, int64_t begin, int64_t end, int thread);
 void RunOnTeam(int threads, int64_t count, RangeFunction function, const void* body);
+void ShareInTeam(int threads, int64_t count, int64_t grain, RangeFunction function,
+                 const void* body);
+
+template <typename Body>
+void CallBody(const void* body, int64_t begin, int64_t end, int thread) {
+  (*static_cast<const Body*>(body))(begin, end, thread);
+}
 }  // namespace internal
 
 // Cuts [0, count) into even ranges, at most one for each thread of the OpenMP pool that oneDNN
@@ -22,15 +29,18 @@ void RunOnTeam(int threads, int64_t count, RangeFunction function, const void* b
 template <typename Body>
 void ParallelFor(int threads, int64_t count, const Body& body) {
   if (count <= 0) return;
-  if (threads <= 1 || count == 1) {
-    body(int64_t{0}, count, 0);
-    return;
-  }
-  const internal::RangeFunction call = [](const void* erased, int64_t begin, int64_t end,
-                                          int thread) {
-    (*static_cast<const Body*>(erased))(begin, end, thread);
-  };
-  internal::RunOnTeam(threads, count, call, &body);
+  if (threads <= 1 || count == 1) return body(int64_t{0}, count, 0);
+  internal::RunOnTeam(threads, count, internal::CallBody<Body>, &body);
+}
+
+// The same, for a body whose results depend neither on its ranges nor on the thread. Each thread
+// goes through its range in several calls, and then helps with the others', since cores that are
+// shared, or of different kinds, do not keep pace. Every range starts at a multiple of `grain`.
+template <typename Body>
+void ParallelShare(int threads, int64_t count, int64_t grain, const Body& body) {
+  if (count <= 0) return;
+  if (threads <= 1 || count <= grain) return body(int64_t{0}, count, 0);
+  internal::ShareInTeam(threads, count, grain, internal::CallBody<Body>, &body);
 }
 
 }  // namespace lockstep::cpu

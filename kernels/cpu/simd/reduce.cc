@@ -45,7 +45,7 @@ class ReduceKernel final : public Kernel {
 
   void Enqueue(Stream& /*stream*/, const KernelArgs& args) override {
     auto* partials = HostAddress<double>(args.scratch + EvaluatorBytes());
-    ParallelFor(threads_, groups_ * parts_, [&](int64_t begin, int64_t end, int thread) {
+    ParallelShare(threads_, groups_ * parts_, 1, [&](int64_t begin, int64_t end, int thread) {
       Evaluator evaluator(program_, tiling_, args, thread);
       alignas(kBufferAlignment) std::array<double, kTileElements> totals{};
       for (int64_t part = begin; part < end; ++part) {

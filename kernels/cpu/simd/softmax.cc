@@ -62,7 +62,7 @@ class RowwiseKernel final : public Kernel {
   }
 
   void Enqueue(Stream& /*stream*/, const KernelArgs& args) override {
-    ParallelFor(threads_, rows_, [&](int64_t begin, int64_t end, int /*thread*/) {
+    ParallelShare(threads_, rows_, 1, [&](int64_t begin, int64_t end, int /*thread*/) {
       for (int64_t row = begin; row < end; ++row) function_(spec_, args, row);
     });
   }
