@@ -16,10 +16,11 @@ class SharedMemory : public JobTest {};
 
 // Its gradients are 96 MB.
 TEST_F(SharedMemory, AFullDevShmOf64MegabytesIsNoObstacle) {
+  const std::string script =
+      "mount -t tmpfs -o size=64m shm /dev/shm && fallocate -l 64m /dev/shm/full && "
+      "exec \"$0\" \"$@\"";
   const CommandOptions in_container = {
-      .launcher = {"unshare", "--map-root-user", "--mount", "sh", "-c",
-                   "mount -t tmpfs -o size=64m shm /dev/shm && fallocate -l 64m /dev/shm/full && "
-                   "exec \"$0\" \"$@\""}};
+      .launcher = {"unshare", "--map-root-user", "--mount", "sh", "-c", script}};
   if (const CommandResult trial = RunTrainctl({"--help"}, in_container); trial.code != 0)
     GTEST_SKIP() << "no mount namespace can be had: " << trial.err;
   const CommandResult result = RunTrainctl(

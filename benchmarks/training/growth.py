@@ -33,7 +33,8 @@ def on_tokens(folder: Path, batch: int, **changes: int) -> Config:
 
 
 def deep_mlp(layers: int) -> Config:
-    return sequential("flatten", *[linear(64), "relu"] * (layers - 1), linear(10))
+    hidden: list[str | Config] = [linear(64), "relu"]
+    return sequential("flatten", *hidden * (layers - 1), linear(10))
 
 
 MLP, CNN = WORKLOADS["mlp"].model, WORKLOADS["cnn"].model

@@ -1,13 +1,16 @@
 """The planner's predictions beside what jobs then take. See docs/planner.md."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 from comparison import milliseconds, progress
 from contenders import Inputs, measure_rates
 from peer.runs import Config, launch
-from workloads import ADAMW, Setting
+from workloads import ADAMW, WORKLOADS, Setting
 
 HEADER = """\
 | Workload | Workers | Layout | Predicted ms | Measured ms | Error | Predicted MiB | Measured MiB \
@@ -38,20 +41,26 @@ class Outcome:
             keys["micro_batch"] = self.plan["micro_batch"]
         return ", ".join(f"{key} {str(value).lower()}" for key, value in keys.items()) or "whole"
 
-    def cells(self) -> list[str]:
-        seconds, peak_bytes = self.plan["step_seconds"], self.plan["peak_bytes"]
-        return [
-            milliseconds(seconds),
-            milliseconds(self.seconds),
-            f"{seconds / self.seconds - 1:+.0%}",
-            str(peak_bytes >> 20),
-            str(self.peak_bytes >> 20),
-            f"{peak_bytes / self.peak_bytes - 1:+.0%}",
-        ]
+
+def cells(rounds: Sequence[Outcome]) -> list[str]:
+    """Medians. Rounds may choose differently, and then each one's layout is named."""
+    predicted = median(one.plan["step_seconds"] for one in rounds)
+    seconds = [one.seconds for one in rounds]
+    predicted_mib = median(one.plan["peak_bytes"] for one in rounds) / 2**20
+    mib = median(one.peak_bytes for one in rounds) / 2**20
+    return [
+        "; ".join(dict.fromkeys(one.layout() for one in rounds)),
+        milliseconds(predicted),
+        f"{milliseconds(median(seconds))} ({milliseconds(min(seconds))}–{milliseconds(max(seconds))})",
+        f"{predicted / median(seconds) - 1:+.0%}",
+        f"{predicted_mib:.0f}",
+        f"{mib:.0f}",
+        f"{predicted_mib / mib - 1:+.0%}",
+    ]
 
 
 def try_layout(inputs: Inputs, workers: int, parallel: Config) -> Outcome:
-    job = inputs.job(workers, ADAMW, inputs.workload.steps)
+    job = inputs.job(workers, ADAMW, inputs.workload.steps // 2 + 1)
     job["train"].pop("micro_batch", None)
     run = launch({**job, "parallel": parallel}, inputs.fresh_path())
     run.weights.unlink()
@@ -60,25 +69,27 @@ def try_layout(inputs: Inputs, workers: int, parallel: Config) -> Outcome:
     )
 
 
+def one_round(inputs: Inputs, workers: int, layouts: list[Config]) -> list[Outcome]:
+    """With rates of its own, since a shared machine's speed drifts."""
+    with patch.dict(os.environ, LOCKSTEP_CACHE=str(inputs.fresh_path())):
+        measure_rates(inputs, workers)
+        return [try_layout(inputs, workers, layout) for layout in layouts]
+
+
 def check_predictions(folder: Path, rounds: int) -> str:
-    """Each layout's median round. The first layout of each list is the planner's own choice."""
+    """The first layout of each list is the planner's own choice."""
     rows, choices = [HEADER], []
-    for name in ("mlp", "cnn", "resnet18", "gpt-small", "gpt2"):
+    for name in WORKLOADS:
         inputs = Inputs(name, folder, Setting())
         for workers, layouts in ((1, ON_ONE), (2, ON_TWO)):
-            measure_rates(inputs, workers)
-            trials = [
-                [try_layout(inputs, workers, layout) for layout in layouts] for _ in range(rounds)
-            ]
-            outcomes = [
-                sorted(same, key=lambda one: one.seconds)[rounds // 2]
-                for same in zip(*trials, strict=True)
-            ]
-            for outcome in outcomes:
-                mark = " (chosen)" if outcome is outcomes[0] else ""
-                cells = [f"`{name}`", str(workers), outcome.layout() + mark, *outcome.cells()]
-                rows.append(f"| {' | '.join(cells)} |")
+            trials = [one_round(inputs, workers, layouts) for _ in range(rounds)]
+            by_layout = list(zip(*trials, strict=True))
+            for same in by_layout:
+                layout, *figures = cells(same)
+                layout = f"**{layout}**" if same is by_layout[0] else layout
+                rows.append(f"| {' | '.join([f'`{name}`', str(workers), layout, *figures])} |")
                 progress(rows[-1])
-            behind = outcomes[0].seconds / min(outcome.seconds for outcome in outcomes) - 1
-            choices.append(f"`{name}` on {workers}: {behind:.0%}")
-    return "\n".join([*rows, "", f"The choice's time over the fastest: {', '.join(choices)}."])
+            times = [median(one.seconds for one in same) for same in by_layout]
+            choices.append(f"`{name}` on {workers}: {times[0] / min(times) - 1:.0%}")
+    verdict = f"The choice, in bold, is slower than the fastest by: {', '.join(choices)}."
+    return "\n".join([*rows, "", verdict])

@@ -11,7 +11,7 @@ from peer.runs import Config, launch
 from workloads import ADAMW, Setting
 
 HEADER = """\
-| Workload | Two workers, ms | Two jobs of half the batch, ms | Efficiency (range) | Of the slower job |
+| Workload | Two workers, ms | Two half jobs, ms | Efficiency (range) | Of the slower job |
 | --- | --- | --- | --- | --- |"""
 
 

@@ -98,9 +98,9 @@ class Estimator {
   Layout Run() {
     if (mesh_.pipeline > 1) {
       const Pace pace(machine_, bf16_, kUncachedBytes);
-      std::vector<double> costs;
-      for (size_t block = 0; block < by_block_.size(); ++block)
-        costs.push_back(RoundOf(block, pace).seconds);
+      std::vector<double> costs(by_block_.size());
+      for (size_t block = 0; block < costs.size(); ++block)
+        costs[block] = RoundOf(block, pace).seconds;
       mesh_.stage_of_block = BalanceStages(costs, mesh_.pipeline);
     }
     const std::vector<Holdings> stages = HoldingsByStage();

@@ -1,6 +1,7 @@
 #include "kernels/cpu/simd/program.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "kernels/cpu/simd/tiling.h"
@@ -34,6 +35,31 @@ bool FitsFloats(const Instruction& instruction, const Expr& expr) {
   const bool picks_operand = op == ExprOp::kCast || op == ExprOp::kMax || op == ExprOp::kMin ||
                              op == ExprOp::kWhere || (op == ExprOp::kMul && widest == DType::kBool);
   return picks_operand && widest <= instruction.dtype;
+}
+
+template <typename T, typename Compare>
+void CompareIntegers(Lanes a, Lanes b, Lanes /*c*/, void* out, int64_t count) {
+  const auto* left = static_cast<const T*>(a.data);
+  const auto* right = static_cast<const T*>(b.data);
+  for (int64_t i = 0; i < count; ++i)
+    static_cast<float*>(out)[i] = Compare()(left[i & a.mask], right[i & b.mask]) ? 1 : 0;
+}
+
+template <typename T>
+MapFunction ComparisonOf(ExprOp op) {
+  if (op == ExprOp::kEqual) return CompareIntegers<T, std::equal_to<>>;
+  if (op == ExprOp::kNotEqual) return CompareIntegers<T, std::not_equal_to<>>;
+  if (op == ExprOp::kLess) return CompareIntegers<T, std::less<>>;
+  return op == ExprOp::kLessEqual ? CompareIntegers<T, std::less_equal<>> : nullptr;
+}
+
+// Masks and one-hot targets compare indices over whole tensors. Null for any other instruction.
+MapFunction IntegerComparison(const Instruction& instruction, const Expr& expr) {
+  if (Arity(instruction.op) != 2 || LaneType(instruction.dtype) != DType::kF32) return nullptr;
+  const DType dtype = expr.code[instruction.operands[0]].dtype;
+  if (dtype != expr.code[instruction.operands[1]].dtype) return nullptr;
+  if (dtype == DType::kI32) return ComparisonOf<int32_t>(instruction.op);
+  return dtype == DType::kI64 ? ComparisonOf<int64_t>(instruction.op) : nullptr;
 }
 
 class ProgramBuilder {
@@ -122,6 +148,8 @@ class ProgramBuilder {
       if (step.op == ExprOp::kCast) return step.operands[0];
       step.map = routines_.map(step.op);
       step.selects = step.op == ExprOp::kWhere && KindOf(step.operands[0]) == Kind::kUniform;
+    } else {
+      step.map = IntegerComparison(instruction, expr_);
     }
     return AddStep(step, kind, LaneType(step.dtype));
   }
