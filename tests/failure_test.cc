@@ -68,7 +68,7 @@ TEST_F(Interrupted, EachStopSignalEndsTheJobWithItsCode) {
       job.AwaitStepAfter(0, run);
       kill(whole_group ? -job.pid() : job.pid(), signal);
       EXPECT_EQ(job.Wait().code, 128 + signal);
-      EXPECT_EQ(Status(run).at("state"), "stopped");
+      ExpectAnAgreedStop(run);
       EXPECT_TRUE(AllGone(WorkerPids(run)));
     }
   }

@@ -149,8 +149,8 @@ TEST_F(FieldFault, SigkillToTrainctlLeavesNoWorkerAndNoLock) {
   kill(job.pid(), SIGKILL);
   EXPECT_TRUE(Eventually([] { return AllGone(WorkerPids()); }, kFiveSeconds));
   job.Wait();
-  EXPECT_THAT(RunTrainctl(LaunchWith({kEndless})).err, HasSubstr("unfinished run"));
-  Train({"--fresh"});
+  Train();
+  EXPECT_EQ(Events("step").size(), 20U);
 }
 
 TEST_F(FieldFault, ASecondLaunchOnOneRunDirectoryIsRefused) {

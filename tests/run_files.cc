@@ -25,6 +25,13 @@ std::map<std::string, std::string> ReadFolder(const std::string& folder) {
   return files;
 }
 
+std::map<std::string, std::string> ReadRunButCheckpoints(const std::string& run) {
+  std::map<std::string, std::string> files = ReadFolder(run);
+  std::erase_if(files,
+                [](const auto& file) { return file.first.starts_with("checkpoints/step-"); });
+  return files;
+}
+
 nlohmann::json Status(const std::string& run) {
   const std::string path = run + "/status.json";
   return Exists(path) ? nlohmann::json::parse(ReadText(path)) : nlohmann::json::object();

@@ -13,6 +13,7 @@ std::string ReadText(const std::string& name);
 bool Exists(const std::string& name);
 // The contents of every file under a folder, by relative path.
 std::map<std::string, std::string> ReadFolder(const std::string& folder);
+std::map<std::string, std::string> ReadRunButCheckpoints(const std::string& run = "run");
 
 // An empty object before there is one.
 nlohmann::json Status(const std::string& run = "run");

@@ -83,6 +83,7 @@ void ExpectAnAgreedStop(const std::string& run) {
   ASSERT_EQ(status.at("state"), "stopped") << status;
   const int64_t step = status.at("step");
   EXPECT_EQ(std::ssize(Events("step", run)), step);
+  EXPECT_TRUE(Exists(absl::StrCat(run, "/checkpoints/step-", step, "/manifest.json")));
   for (const int rank : {0, 1}) {
     EXPECT_THAT(ReadText(absl::StrCat(run, "/logs/worker-", rank, ".log")),
                 ::testing::HasSubstr(absl::StrCat("finished its last step, ", step, "\n")));

@@ -38,7 +38,7 @@ Weights ReadWeights(const std::string& run);
 // Expects the same numbers, to rounding.
 void ExpectClose(const std::vector<float>& actual, const std::vector<float>& expected);
 void ExpectSameWeights(const std::string& run, const std::string& other_run);
-// Expects `run` to be stopped, with every worker and the metrics at one step.
+// Expects `run` to be stopped, with every worker, the metrics and a checkpoint at one step.
 void ExpectAnAgreedStop(const std::string& run = "run");
 
 // Overrides that make that job a small GPT with dropout. It writes their text.

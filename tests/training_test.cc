@@ -29,7 +29,10 @@ using Training = JobTest;
 TEST_F(Training, AJobLearnsAndFillsItsRunDirectory) {
   const CommandResult result = Train({"train.steps=110", "train.eval_every=50"});
   EXPECT_EQ(result.err, "");
-  EXPECT_THAT(ReadFolder("run"),
+  EXPECT_THAT(
+      ReadFolder("run/checkpoints/step-110"),
+      ElementsAre(Key("manifest.json"), Key("shard-0.safetensors"), Key("shard-1.safetensors")));
+  EXPECT_THAT(ReadRunButCheckpoints(),
               ElementsAre(Key("job.yaml"), Key("logs/coordinator.log"), Key("logs/worker-0.log"),
                           Key("logs/worker-1.log"), Key("metrics.jsonl"), Key("model.safetensors"),
                           Key("plan.json"), Key("status.json")));

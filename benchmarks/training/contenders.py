@@ -85,7 +85,7 @@ def measure_rates(inputs: Inputs, workers: int) -> None:
 
 def train_with_lockstep(inputs: Inputs, workers: int, optimizer: Config, steps: int) -> Trial:
     run = launch(inputs.job(workers, optimizer, steps), inputs.fresh_path())
-    run.weights.unlink()
+    run.drop_state()
     return Trial(run.series("loss"), run.series("seconds"), run.peak_bytes())
 
 

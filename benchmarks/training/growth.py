@@ -66,7 +66,9 @@ def cost(job: Config, run: Run) -> tuple[float, int]:
             time.sleep(0.01)
     if process.returncode != 0:
         raise RuntimeError(f"{' '.join(command)} exited with {process.returncode}")
-    return time.perf_counter() - start, max(coordinator, run.peak_bytes())
+    seconds = time.perf_counter() - start
+    run.drop_state()
+    return seconds, max(coordinator, run.peak_bytes())
 
 
 def check_growth(folder: Path, rounds: int) -> str:

@@ -12,6 +12,7 @@ from comparison import HEADER, Comparison, compare, faster_mode, machine, mean_s
 from contenders import Inputs, clear_tuning_variables
 from growth import check_growth
 from predictions import check_predictions
+from saving import check_saving
 from scaling import check_scaling
 from startup import check_startup
 from workloads import WORKLOADS, Setting
@@ -20,6 +21,7 @@ from workloads import WORKLOADS, Setting
 STUDIES: dict[str, Callable[[Path, Setting, int], str]] = {
     "startup": check_startup,
     "scaling": check_scaling,
+    "saving": check_saving,
     "growth": lambda folder, _, rounds: check_growth(folder, rounds),
     "planner": lambda folder, _, rounds: check_predictions(folder, rounds),
 }

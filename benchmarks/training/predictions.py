@@ -63,7 +63,7 @@ def try_layout(inputs: Inputs, workers: int, parallel: Config) -> Outcome:
     job = inputs.job(workers, ADAMW, inputs.workload.steps // 2 + 1)
     job["train"].pop("micro_batch", None)
     run = launch({**job, "parallel": parallel}, inputs.fresh_path())
-    run.weights.unlink()
+    run.drop_state()
     return Outcome(
         run.plan(), median(run.series("seconds")[inputs.workload.warmup :]), run.peak_bytes()
     )

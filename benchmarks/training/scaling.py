@@ -18,7 +18,7 @@ HEADER = """\
 def step_time(inputs: Inputs, job: Config, cpus: list[int]) -> float:
     os.sched_setaffinity(0, cpus)  # Of this thread alone, and so of the job that it starts.
     run = launch(job, inputs.fresh_path())
-    run.weights.unlink()
+    run.drop_state()
     return median(run.series("seconds")[inputs.workload.warmup :])
 
 

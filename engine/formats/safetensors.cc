@@ -139,7 +139,7 @@ void SafetensorsReader::Read(const std::string& name, DType dtype, int64_t offse
 }
 
 void WriteSafetensors(const std::string& path, std::vector<NamedTensorType> tensors,
-                      const TensorSource& source) {
+                      const TensorSource& source, const SafetensorsWriting& writing) {
   // The format allows no gaps, so only this order keeps every tensor aligned.
   std::stable_sort(tensors.begin(), tensors.end(), [](const auto& a, const auto& b) {
     return SizeOf(a.type.dtype) > SizeOf(b.type.dtype);
@@ -154,16 +154,21 @@ void WriteSafetensors(const std::string& path, std::vector<NamedTensorType> tens
   const std::string header = FormatSafetensorsHeader(entries);
   const uint64_t header_bytes = header.size();
   AtomicFile file(path);
-  file.Append({reinterpret_cast<const char*>(&header_bytes), kLengthBytes});
-  file.Append(header);
+  const auto append = [&](std::string_view bytes) {
+    if (writing.on_bytes) writing.on_bytes(bytes);
+    file.Append(bytes);
+  };
+  append({reinterpret_cast<const char*>(&header_bytes), kLengthBytes});
+  append(header);
   std::vector<char> chunk;
   for (const auto& [name, type] : tensors) {
     for (int64_t offset = 0; offset < type.bytes(); offset += kSafetensorsChunkBytes) {
       chunk.resize(std::min(kSafetensorsChunkBytes, type.bytes() - offset));
       source(name, offset, std::as_writable_bytes(std::span(chunk)));
-      file.Append({chunk.data(), chunk.size()});
+      append({chunk.data(), chunk.size()});
     }
   }
+  if (writing.replaces) return file.PublishOver();
   file.PublishNew();
 }
 

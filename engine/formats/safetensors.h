@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/formats/safetensors_header.h"
@@ -54,9 +55,14 @@ using TensorSource =
 
 inline constexpr int64_t kSafetensorsChunkBytes = int64_t{4} << 20;
 
-// Streams the tensors to a new file, asking `source` for at most kSafetensorsChunkBytes at a time.
-// The file appears whole or not at all. Throws kFailed if `path` exists.
+struct SafetensorsWriting {
+  bool replaces = false;                           // Otherwise a file at the path is a kFailed.
+  std::function<void(std::string_view)> on_bytes;  // Hears all of the file, in order.
+};
+
+// Streams the tensors to a file, asking `source` for at most kSafetensorsChunkBytes at a time. The
+// file appears whole and on the disk, or not at all.
 void WriteSafetensors(const std::string& path, std::vector<NamedTensorType> tensors,
-                      const TensorSource& source);
+                      const TensorSource& source, const SafetensorsWriting& writing = {});
 
 }  // namespace lockstep

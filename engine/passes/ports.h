@@ -11,7 +11,7 @@ inline constexpr const char* kKey = "$key";  // RandomScope's.
 inline constexpr const char* kStep = "$step";
 inline constexpr const char* kLearningRate = "$learning_rate";
 inline constexpr const char* kLaterMicroBatches = "$later_micro_batches";
-inline constexpr const char* kStopVote = "$stop_vote";  // This rank's own: 0 or 1.
+inline constexpr const char* kVote = "$vote";  // This rank's own, a whole number.
 inline constexpr std::string_view kFieldPrefix = "$field/";
 inline std::string Field(size_t index) { return std::string(kFieldPrefix) + std::to_string(index); }
 
@@ -45,7 +45,7 @@ inline constexpr std::string_view kSlotPrefix = "$slot/";
 // What an update reports.
 inline constexpr const char* kMeanLoss = "$mean_loss";
 inline constexpr const char* kGradientNorm = "$gradient_norm";
-inline constexpr const char* kStops = "$stops";      // Whether any rank voted to.
+inline constexpr const char* kVotes = "$votes";      // The sum of every rank's.
 inline constexpr const char* kApplied = "$applied";  // An input too: once false, it stays so.
 
 }  // namespace lockstep::port

@@ -42,7 +42,7 @@ class UpdateBuilder {
     const Tensor targets = Maximum(totals[2], 1);
     const Tensor loss = totals[1] / targets;
     const Tensor norm = Sqrt(totals[0]) / targets;
-    trace_.Output(port::kStops, Cast(totals[3], DType::kBool));
+    trace_.Output(port::kVotes, totals[3]);
     // The flag is state: a step may be on its way before the host knows that the last one failed.
     finite_ = IsFinite(loss) * IsFinite(norm) * trace_.Input(port::kApplied, {DType::kBool, {}});
     trace_.Output(port::kMeanLoss, loss);
@@ -102,9 +102,8 @@ class UpdateBuilder {
 Graph UpdateGraph(const Graph& sums, const UpdateOptions& options) {
   const NameScope scope("update");
   Trace trace;
-  // The votes ride with the first sums, so all ranks learn of a stop at one step, and at no cost.
-  const Tensor votes =
-      Replicate(trace.Input(port::kStopVote, {DType::kF32, {}}, Placement::Partial()));
+  // The votes ride with the first sums, so all ranks learn of them at one step, and at no cost.
+  const Tensor votes = Replicate(trace.Input(port::kVote, {DType::kF32, {}}, Placement::Partial()));
   // All together and in the inputs' order, which is the order that they will travel in.
   NamedTensors totals;
   for (const auto& [name, value] : sums.inputs) {

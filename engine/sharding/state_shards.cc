@@ -1,6 +1,7 @@
 #include "engine/sharding/state_shards.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace lockstep {
 namespace {
@@ -28,6 +29,19 @@ bool StateShards::IsIn(int stage) const { return std::ranges::binary_search(stag
 int64_t StateShards::BytesOn(const Parallelism& mesh, int rank) const {
   const auto [begin, end] = OwnRows(*this, mesh, mesh.PointOf(rank));
   return end - begin;
+}
+
+int64_t StateShards::FirstByteOn(const Parallelism& mesh, int rank) const {
+  return OwnRows(*this, mesh, mesh.PointOf(rank)).begin;
+}
+
+TensorType StateShards::TypeOn(const Parallelism& mesh, int rank) const {
+  const MeshPoint at = mesh.PointOf(rank);
+  TensorType own = {type.dtype, over_tensor.LocalShape(type.shape, at.part)};
+  if (!over_data) return own;
+  const Bounds rows(own.shape[0], mesh.data);
+  own.shape[0] = rows[at.replica + 1] - rows[at.replica];
+  return own;
 }
 
 std::vector<ShardRun> StateShards::RunsOn(const Parallelism& mesh, int rank, int64_t offset,
@@ -63,6 +77,39 @@ std::vector<int> StateShards::Sources(const Parallelism& mesh) const {
       ranks.push_back(mesh.RankOf({stages.front(), replica, part}));
   }
   return ranks;
+}
+
+void StateShards::Assemble(const Parallelism& mesh, int64_t offset, std::span<std::byte> to,
+                           const ShardReader& read) const {
+  std::vector<std::byte> part;
+  for (const int rank : Sources(mesh)) {
+    const std::vector<ShardRun> runs = RunsOn(mesh, rank, offset, std::ssize(to));
+    if (runs.empty()) continue;
+    const int64_t first = runs.front().local;
+    part.resize(runs.back().local + runs.back().bytes - first);
+    read(rank, first, part);
+    for (const ShardRun& run : runs)
+      std::copy_n(&part[run.local - first], run.bytes, &to[run.global - offset]);
+  }
+}
+
+void StateShards::Deal(
+    const Parallelism& mesh, int rank,
+    const std::function<void(int64_t offset, std::span<std::byte> to)>& read,
+    const std::function<void(int64_t offset, std::span<const std::byte> from)>& write) const {
+  constexpr int64_t kMostBytes = int64_t{1} << 20;
+  std::vector<std::byte> chunk;
+  for (int64_t offset = 0; offset < type.bytes(); offset += kMostBytes) {
+    const std::vector<ShardRun> runs =
+        RunsOn(mesh, rank, offset, std::min(kMostBytes, type.bytes() - offset));
+    if (runs.empty()) continue;
+    const ShardRun& first = runs.front();
+    chunk.resize(runs.back().global + runs.back().bytes - first.global);
+    read(first.global, chunk);
+    for (const ShardRun& run : runs)
+      std::memmove(&chunk[run.local - first.local], &chunk[run.global - first.global], run.bytes);
+    write(first.local, std::span(chunk).first(runs.back().local + runs.back().bytes - first.local));
+  }
 }
 
 }  // namespace lockstep

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <vector>
 
 #include "engine/graph/placement.h"
@@ -25,11 +28,25 @@ struct StateShards {
   bool IsIn(int stage) const;
   // 0 for a rank of another stage.
   int64_t BytesOn(const Parallelism& mesh, int rank) const;
+  // Where the rank's shard starts in its part, and its shape.
+  int64_t FirstByteOn(const Parallelism& mesh, int rank) const;
+  TensorType TypeOn(const Parallelism& mesh, int rank) const;
   // What the rank holds of a range of the whole. The runs are consecutive in its shard.
   std::vector<ShardRun> RunsOn(const Parallelism& mesh, int rank, int64_t offset,
                                int64_t bytes) const;
   // Ranks that between them hold each byte once.
   std::vector<int> Sources(const Parallelism& mesh) const;
+
+  using ShardReader = std::function<void(int rank, int64_t offset, std::span<std::byte> to)>;
+  // Fills `to` from byte `offset` of the whole, reading each of the sources at most once.
+  void Assemble(const Parallelism& mesh, int64_t offset, std::span<std::byte> to,
+                const ShardReader& read) const;
+  // Gives a rank its shard, a bounded chunk at a time. `read` takes offsets in the whole, and
+  // `write` in the shard.
+  void Deal(
+      const Parallelism& mesh, int rank,
+      const std::function<void(int64_t offset, std::span<std::byte> to)>& read,
+      const std::function<void(int64_t offset, std::span<const std::byte> from)>& write) const;
 };
 
 }  // namespace lockstep

@@ -35,7 +35,7 @@ LoadedPlan::LoadedPlan(const proto::Plan& plan, int rank, Device& device)
   // These are always written, though a graph may not read them.
   workspace_.Reserve(port::kKey, sizeof(RandomKey));
   for (const char* scalar :
-       {port::kStep, port::kLearningRate, port::kLaterMicroBatches, port::kStopVote})
+       {port::kStep, port::kLearningRate, port::kLaterMicroBatches, port::kVote})
     workspace_.Reserve(scalar, sizeof(float));
   workspace_.Reserve(port::kApplied, sizeof(bool));
   for (const proto::Program& program : plan.train())

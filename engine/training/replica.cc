@@ -11,6 +11,19 @@
 #include "proto/plan.pb.h"
 
 namespace lockstep {
+namespace {
+
+// Votes are summed as one float. This is more than there can be ranks, and its square is exact.
+constexpr int kSaveVote = 2048;
+
+struct RawResult {
+  float loss;
+  float grad_norm;
+  float votes;
+  bool applied;
+};
+
+}  // namespace
 
 class Replica::Impl {
  public:
@@ -22,9 +35,9 @@ class Replica::Impl {
         workspace_(plan_.workspace()) {
     workspace_.Allocate();
     workspace_.Set(port::kApplied, true);
-    workspace_.Set(port::kStopVote, 0.0F);
+    workspace_.Set(port::kVote, 0.0F);
     Run(plan_.initialize(), 0, {});
-    for (auto& mirror : results_) mirror = device.Mirror(sizeof(StepResult));
+    for (auto& mirror : results_) mirror = device.Mirror(sizeof(RawResult));
   }
 
   void StartStep(int64_t step, double learning_rate, const Batch& batch) {
@@ -36,20 +49,28 @@ class Replica::Impl {
     const auto fetch = [&](const char* port, size_t offset, int64_t bytes) {
       result.Fetch(workspace_.Find(port, 0, bytes), result.bytes().subspan(offset, bytes));
     };
-    fetch(port::kMeanLoss, offsetof(StepResult, loss), sizeof(float));
-    fetch(port::kGradientNorm, offsetof(StepResult, grad_norm), sizeof(float));
-    fetch(port::kApplied, offsetof(StepResult, applied), sizeof(bool));
-    fetch(port::kStops, offsetof(StepResult, stops), sizeof(bool));
+    fetch(port::kMeanLoss, offsetof(RawResult, loss), sizeof(float));
+    fetch(port::kGradientNorm, offsetof(RawResult, grad_norm), sizeof(float));
+    fetch(port::kApplied, offsetof(RawResult, applied), sizeof(bool));
+    fetch(port::kVotes, offsetof(RawResult, votes), sizeof(float));
   }
 
   StepResult FinishStep() {
     if (started_ == finished_) throw Failure("no step is open");
     HostMirror& mirror = *results_[finished_++ % results_.size()];
     Supervise([&] { mirror.Await(); });
-    StepResult result;
+    RawResult result{};
     std::memcpy(&result, mirror.bytes().data(), sizeof(result));
     if (!result.applied && started_ == finished_) workspace_.Set(port::kApplied, true);
-    return result;
+    const auto votes = static_cast<int>(result.votes);
+    return {
+        result.loss, result.grad_norm, result.applied, {votes % kSaveVote > 0, votes >= kSaveVote}};
+  }
+
+  void SetVote(Vote vote) {
+    if (std::exchange(vote_, vote) == vote) return;
+    const int number = (vote.stop ? 1 : 0) + (vote.save ? kSaveVote : 0);
+    Supervise([&] { workspace_.Set(port::kVote, static_cast<float>(number)); });
   }
 
   // Every call that may block on the device goes through this.
@@ -120,6 +141,7 @@ class Replica::Impl {
   std::vector<collective::Transfer> sends_;
   std::vector<collective::Transfer> receives_;
   StepObserver* observer_ = nullptr;
+  Vote vote_;
   int64_t sent_bytes_ = 0;
   std::array<std::unique_ptr<HostMirror>, 2> results_;  // Of the steps that are open.
   size_t started_ = 0;
@@ -150,9 +172,7 @@ StepResult Replica::Step(int64_t step, double learning_rate, const Batch& batch)
 
 void Replica::Observe(StepObserver* observer) { impl_->Observe(observer); }
 
-void Replica::VoteToStop() {
-  impl_->Supervise([&] { impl_->workspace().Set(port::kStopVote, 1.0F); });
-}
+void Replica::SetVote(Vote vote) { impl_->SetVote(vote); }
 
 EvalSums Replica::Evaluate(const Batch& batch) {
   Workspace& workspace = impl_->workspace();

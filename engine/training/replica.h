@@ -17,12 +17,20 @@ namespace proto {
 class Plan;
 }
 
+// What all ranks must do after the same step.
+struct Vote {
+  bool stop = false;
+  bool save = false;
+
+  bool operator==(const Vote&) const = default;
+};
+
 // The same on every replica.
 struct StepResult {
   float loss = 0;       // The mean over the global batch's targets, before the update.
   float grad_norm = 0;  // Before clipping.
   bool applied = true;  // False if either is not finite. The state is then untouched.
-  bool stops = false;   // Whether some replica had voted to when it started the step.
+  Vote carried;         // What any rank was voting for when it started the step.
 };
 
 // Sums over a global batch, the same on every replica.
@@ -53,8 +61,8 @@ class Replica {
   StepResult Step(int64_t step, double learning_rate, const Batch& batch);
   // It hears of every training step that starts from now on. Null ends that.
   void Observe(StepObserver* observer);
-  // Every step that this replica starts from now on tells all replicas to stop.
-  void VoteToStop();
+  // Every step that this rank starts from now on carries it.
+  void SetVote(Vote vote);
   EvalSums Evaluate(const Batch& batch);
 
   // Copy a range of this rank's shard of a state tensor, from its byte `offset`: see StateShards.

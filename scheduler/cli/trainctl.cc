@@ -20,6 +20,8 @@
 
 DEFINE_bool(fresh, false,
             "launch: move a run that is in the way to OUTPUT.old-N, and train from the start");
+DEFINE_bool(allow_change, false,
+            "launch: resume a run with new values for the optimizer and the schedule");
 DEFINE_bool(detach, false, "launch: return once the job is training, and leave it running");
 DEFINE_bool(profile, false,
             "launch: time every kernel, print where a step goes, and write a trace");
@@ -45,7 +47,8 @@ namespace {
 
 constexpr CommandSpec kTrainctl = {
     .name = "trainctl",
-    .usage = R"(Usage: trainctl launch JOB [KEY=VALUE...] [--fresh] [--detach] [--profile]
+    .usage = R"(Usage: trainctl launch JOB [KEY=VALUE...] [--fresh | --allow-change] [--detach]
+                       [--profile]
        trainctl plan JOB [KEY=VALUE...] [--cluster FILE] [--json | --dot]
        trainctl status RUN | logs RUN [--follow] | wait RUN | stop RUN
        trainctl render JOB [KEY=VALUE...] --for kubernetes|slurm [FLAG...]
@@ -55,12 +58,13 @@ constexpr CommandSpec kTrainctl = {
 launch checks the job file JOB, and trains it: on this machine, on the daemons of
 cluster.hosts, or as the processes of mpirun or srun. Each KEY is a dotted key of
 the job file, and VALUE is YAML that replaces it, as in optimizer.lr=3e-4.
+Launching the same job again resumes it from its last checkpoint.
 
 plan shows how a launch would split the job, and the memory and time that it
 predicts. It starts no worker.
 
 status, logs, wait and stop take a run directory. wait exits with the run's code.
-stop ends the job after a step that all its workers agree on.
+stop saves and ends the job after a step that all its workers agree on.
 
 render prints Kubernetes manifests or a Slurm batch script for a job.
 
@@ -107,7 +111,8 @@ int LaunchCommand(const CommandLine& line) {
                                  FLAGS_fresh,
                                  BuildName(),
                                  FLAGS_detach ? WaitingParent() : std::nullopt,
-                                 FLAGS_profile};
+                                 FLAGS_profile,
+                                 FLAGS_allow_change};
   const std::optional<Rank> rank = DetectRank(HasControllingTerminal());
   if (FLAGS_detach && rank)
     throw BadInput("--detach cannot be used under ", rank->launcher,
@@ -213,7 +218,7 @@ struct Subcommand {
 };
 
 constexpr std::array kSubcommands = {
-    Subcommand{"launch", "fresh detach profile", LaunchCommand},
+    Subcommand{"launch", "fresh allow-change detach profile", LaunchCommand},
     Subcommand{"plan", "json dot cluster", PlanCommand},
     Subcommand{"status", "json", StatusCommand},
     Subcommand{"logs", "follow", LogsCommand},

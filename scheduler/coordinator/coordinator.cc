@@ -39,7 +39,9 @@ Coordinator::Coordinator(CoordinatorOptions options, Clock clock, Outbox& outbox
       next_reminder_(std::min<Duration>(std::chrono::seconds(2), options_.join_timeout / 4)),
       members_(options_.workers),
       unfinished_(options_.workers) {
+  status_.step = options_.step;
   status_.steps = options_.steps;
+  status_.eval = options_.eval;
   status_.coordinator = options_.address;
   status_.launch = options_.launch;
   for (int rank = 0; rank < options_.workers; ++rank) {
@@ -124,13 +126,27 @@ void Coordinator::StartGeneration(Stage stage, const std::string& work,
   }
 }
 
-void Coordinator::StartTraining() {
+void Coordinator::Verify(const std::string& checkpoint) {
+  if (stage_ != Stage::kReady) return;
+  stage_ = Stage::kVerifying;
+  unfinished_ = options_.workers;
+  damage_.clear();
+  for (Member& member : members_) member.finished = Stage::kReady;
+  const auto command = NewCommand();
+  command->set_verify(checkpoint);
+  Broadcast(command);
+}
+
+void Coordinator::Train(const proto::Command::Train& start) {
+  if (stage_ != Stage::kReady) return;
   stage_ = Stage::kTraining;
+  status_.step = start.after_step();
+  if (status_.eval && status_.eval->step() > status_.step) status_.eval.reset();
   unfinished_ = options_.workers;
   status_.state = JobState::kRunning;
   observer_.OnMilestone(status_);
   const auto command = NewCommand();
-  command->mutable_train();
+  *command->mutable_train() = start;
   Broadcast(command);
 }
 
@@ -147,7 +163,16 @@ void Coordinator::Handle(int rank, const proto::Report& report) {
       if (AllHaveFinished(rank, Stage::kSurveying)) stage_ = Stage::kPlanning;
       break;
     case proto::Report::kReady:
-      if (AllHaveFinished(rank, Stage::kPreparing)) StartTraining();
+      if (!AllHaveFinished(rank, Stage::kPreparing)) break;
+      stage_ = Stage::kReady;
+      if (!options_.work.empty()) Train({});
+      break;
+    case proto::Report::kVerified:
+      if (damage_.empty()) damage_ = report.verified();
+      if (AllHaveFinished(rank, Stage::kVerifying)) stage_ = Stage::kReady;
+      break;
+    case proto::Report::kSaved:
+      saved_.emplace_back(rank, report.saved());
       break;
     case proto::Report::kTrained:
       if (!AllHaveFinished(rank, Stage::kTraining)) break;

@@ -7,6 +7,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "scheduler/coordinator/awake_clock.h"
@@ -21,8 +22,10 @@ namespace lockstep {
 struct CoordinatorOptions {
   std::string address;
   ProcessIdentity launch;
-  std::string work;  // A serialized proto::Work, if it is known before the workers have joined.
+  std::string work;  // A serialized proto::Work. If it is given, the job needs no owner to start.
   int64_t steps = 1;
+  int64_t step = 0;  // Where an earlier launch left the run, and its last evaluation.
+  std::optional<proto::EvalMetrics> eval;
   int workers = 1;
   std::string build;  // Each worker's must be the same.
   Equipment equipment;
@@ -41,6 +44,8 @@ class Coordinator {
     kPlanning,  // The owner calls Prepare, or first Survey.
     kSurveying,
     kPreparing,
+    kReady,  // The owner calls Train, or first Verify.
+    kVerifying,
     kTraining,
     kTrained,  // The owner reads the state that it wants, then calls Complete.
     kEnding,   // The outcome is settled; workers are sending their last figures.
@@ -67,6 +72,14 @@ class Coordinator {
   // `work` is a serialized proto::Work. Once training is over, only the first `holders` ranks are
   // needed.
   void Prepare(const std::string& work, int holders);
+  // Has the workers check a checkpoint's files. The stage then is kReady again.
+  void Verify(const std::string& checkpoint);
+  const std::string& damage() const { return damage_; }  // Empty if they found none.
+  void Train(const proto::Command::Train& start);
+  // What ranks have said of their shards of checkpoints since the last call.
+  std::vector<std::pair<int, proto::Report::Saved>> TakeSaved() {
+    return std::exchange(saved_, {});
+  }
 
   // By rank, once the stage has been kTrained: serialized proto::Profiles, if the work asked for
   // them.
@@ -82,8 +95,8 @@ class Coordinator {
   void Complete();
   void Fail(const Error& error);
   // Has the workers agree on a last step, if they are training. `cause` completes "stopped by", and
-  // `signal` is 0 for a request that is none. The first cause stays. Only SIGUSR1 and such a
-  // request wait for a step however long it takes.
+  // `signal` is 0 for a request that is none. The first cause stays. It waits for that step and its
+  // checkpoint however long they take, unless a signal has set the grace running.
   void Stop(int signal, const std::string& cause);
   // After that: no longer waits for the step.
   void StopNow();
@@ -117,7 +130,6 @@ class Coordinator {
   std::string WhoHasJoined() const;
   void Seat();
   void StartGeneration(Stage stage, const std::string& work, const proto::Command::Survey* survey);
-  void StartTraining();
   void Handle(int rank, const proto::Report& report);
   void Absorb(int rank, const proto::Report::Heartbeat& heartbeat);
   void ReceiveState(int rank, const std::string& bytes);
@@ -152,12 +164,15 @@ class Coordinator {
   std::vector<std::string> surveys_;             // By rank.
   std::map<int, std::string> profiles_;
   std::set<std::string> warnings_;
+  std::string damage_;
+  std::vector<std::pair<int, proto::Report::Saved>> saved_;
   int holders_ = 1;
   int read_from_ = 0;
   std::span<std::byte> unread_;
 
   std::optional<Fault> fault_;
   std::optional<Outcome> stop_;  // What a stop that was asked for will come to.
+  bool is_terminating_ = false;  // By a signal other than the warning.
   std::optional<Duration> stop_deadline_;
   JobStatus status_;
   Outcome outcome_;

@@ -214,6 +214,14 @@ TEST_F(Training, AStopWaitsForTheStepThatTheWorkersAgreeOnHoweverSlow) {
   EXPECT_EQ(coordinator_.status().exit_code, 0);
 }
 
+TEST_F(Training, ASignalWaitsForTheCheckpointUntilItIsUrged) {
+  coordinator_.Stop(SIGINT, "Ctrl-C");
+  cluster_.RunFor(10min);
+  EXPECT_EQ(coordinator_.stage(), Stage::kTraining);
+  coordinator_.StopNow();
+  EXPECT_EQ(FinalOutcome().exit_code(), 130);
+}
+
 TEST(Coordinator, ASchedulersGraceIsSpentOnTheAgreedStep) {
   CoordinatorOptions options = Job(2);
   options.grace = 2min;
@@ -260,9 +268,19 @@ TEST_F(Training, AStopThatComesWithTheLastStepLetsTheJobFinish) {
   EXPECT_EQ(FinalOutcome().state, JobState::kDone);
 }
 
-TEST_F(Training, AFrozenWorkerCannotHoldUpTheEnd) {
+TEST_F(Training, AFrozenWorkerHoldsUpAStopOnlyForTheFailureTimeout) {
   cluster_.worker(1).alive = false;
   coordinator_.Stop(2, "signal 2");
+  cluster_.RunFor(9s);
+  EXPECT_EQ(coordinator_.stage(), Stage::kTraining);
+  cluster_.RunFor(2s);
+  EXPECT_EQ(FinalOutcome().culprit, 1);
+}
+
+TEST_F(Training, AFrozenWorkerCannotHoldUpAnUrgedStop) {
+  cluster_.worker(1).alive = false;
+  coordinator_.Stop(2, "signal 2");
+  coordinator_.StopNow();
   cluster_.RunFor(4s);
   EXPECT_EQ(FinalOutcome().message, "stopped by signal 2 at step 42");
 }

@@ -11,9 +11,7 @@ namespace {
 // A dead process is reaped within milliseconds of its sockets' closing, even on a busy host.
 constexpr Duration kWaitForBetterEvidence = std::chrono::seconds(1);
 constexpr Duration kWaitForLastFigures = std::chrono::seconds(2);
-
-// A stop loses nothing by cutting a step short. Ctrl-C or a shutdown should not have to wait for
-// one.
+// However short the grace is.
 constexpr Duration kWaitForLastStep = std::chrono::seconds(2);
 
 }  // namespace
@@ -96,7 +94,8 @@ void Coordinator::Fail(const Error& error) {
 }
 
 void Coordinator::Stop(int signal, const std::string& cause) {
-  if (signal != 0 && signal != SIGUSR1 && !stop_deadline_)
+  is_terminating_ = is_terminating_ || (signal != 0 && signal != SIGUSR1);
+  if (is_terminating_ && options_.grace > Duration() && !stop_deadline_)
     stop_deadline_ = clock_.Now() + std::max(kWaitForLastStep, options_.grace * 3 / 4);
   if (stop_) return;
   stop_ = {.state = JobState::kStopped, .signal = signal, .message = "stopped by " + cause};
@@ -108,9 +107,9 @@ void Coordinator::Stop(int signal, const std::string& cause) {
   }
   if (stage_ == Stage::kJoining) absl::StrAppend(&stop_->message, " with ", WhoHasJoined(), ",");
   // Ranks that have joined MPI can leave it in order only after a step.
-  const bool awaits_step = generation_ > 0 && !stop_deadline_ && status_.backend == "mpi";
+  const bool awaits_step = generation_ > 0 && !is_terminating_ && status_.backend == "mpi";
   if (stage_ < Stage::kTraining && !awaits_step) return StopNow();
-  if (stage_ == Stage::kPreparing || stage_ == Stage::kTraining) BroadcastStop();
+  if (stage_ >= Stage::kPreparing && stage_ <= Stage::kTraining) BroadcastStop();
 }
 
 void Coordinator::BroadcastStop() {
@@ -156,7 +155,8 @@ void Coordinator::Conclude() {
 }
 
 std::string Coordinator::Moment() const {
-  if (status_.step == 0 && status_.state != JobState::kRunning) return "before the first step";
+  if (status_.state != JobState::kRunning)
+    return status_.step == 0 ? "before the first step" : "before it could resume";
   if (status_.step == status_.steps) return absl::StrCat("after the last step, ", status_.step);
   if (outcome_.orderly) return absl::StrCat("after step ", status_.step);
   return absl::StrCat("at step ", status_.step + 1);

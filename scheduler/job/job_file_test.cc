@@ -77,6 +77,11 @@ cluster:
   interface: auto
   memory: auto
 parallel: auto
+checkpoint:
+  every: "10m"
+  keep: 3
+  keep_every: null
+  keep_best: true
 )");
 }
 
@@ -181,7 +186,10 @@ TEST(JobFile, EachMistakeIsRefusedWithItsCause) {
       {"batch_size=1", "Did you mean the job's \"train.batch\"?"},
       {"train.reproducible=true", "unknown key \"train.reproducible\". The keys here are batch,"},
       {"train.precision=fp16", "must be one of f32, bf16, not \"fp16\""},
-      {"checkpoint=null", "unknown key \"checkpoint\""},
+      {"sync=null", "unknown key \"sync\""},
+      {"checkpoint.every=0", "a number of steps, or a duration"},
+      {"checkpoint.every=1.5", "a number of steps, or a duration"},
+      {"checkpoint.every=0s", "a number of steps, or a duration"},
       {"model.resnet={}", "unknown key \"model.resnet\""},
       {"optimizer.momentum=0.9", "It is a key of type sgd, and the type here is adamw"},
       {"data.length=8", "It is a key of format text, and the format here is idx"},

@@ -68,6 +68,13 @@ std::optional<double> ParseSeconds(std::string_view text) {
 
 std::string SecondsText(double seconds) { return absl::FormatDuration(absl::Seconds(seconds)); }
 
+std::optional<Interval> ParseInterval(std::string_view text) {
+  if (const std::optional<int64_t> steps = ParseInteger(text))
+    return *steps > 0 ? std::optional(Interval{.steps = steps}) : std::nullopt;
+  const std::optional<double> seconds = ParseNumber(text) ? std::nullopt : ParseSeconds(text);
+  return seconds > 0 ? std::optional(Interval{.seconds = seconds}) : std::nullopt;
+}
+
 std::optional<double> ParseBytes(std::string_view text) {
   const size_t end = text.find_last_of("0123456789.") + 1;
   const std::optional<double> number = ParseNumber(text.substr(0, end));

@@ -19,6 +19,13 @@ std::optional<bool> ParseBool(std::string_view text);
 // "500ms", "1h30m", or a number of seconds.
 std::optional<double> ParseSeconds(std::string_view text);
 std::string SecondsText(double seconds);
+// One of the two is set.
+struct Interval {
+  std::optional<int64_t> steps;
+  std::optional<double> seconds;
+};
+// "500" is steps, and "500s" is time. Both are above 0.
+std::optional<Interval> ParseInterval(std::string_view text);
 // "900MiB", "1.5 GB", "2Gi", or a number of bytes. "2G" is 2GiB, as in Slurm and Docker.
 std::optional<double> ParseBytes(std::string_view text);
 std::string ExactBytesText(double bytes);

@@ -45,6 +45,7 @@ std::string DescribeType(const Field& field) {
   if (!key.choices().empty()) return "one of " + absl::StrJoin(key.choices(), ", ");
   if (key.form() == proto::Key::DURATION) return "a duration" + DescribeRange(key);
   if (key.form() == proto::Key::BYTES) return "a size" + DescribeRange(key) + ", such as 2GiB";
+  if (key.form() == proto::Key::INTERVAL) return "a number of steps, or a duration such as 10m";
   if (key.form() != proto::Key::PLAIN) return "a path";
   switch (field.cpp_type()) {
     case Field::CPPTYPE_BOOL:
@@ -105,6 +106,7 @@ bool PutParsed(Message& message, const Field& field, const std::string& text) {
       return value && InRange(*value, key) && Put(message, field, *value);
     }
     case Field::CPPTYPE_STRING: {
+      if (key.form() == proto::Key::INTERVAL && !ParseInterval(text)) return false;
       const std::string value = key.choices().empty() ? text : absl::AsciiStrToLower(text);
       return IsAllowed(value, key) && Put(message, field, value);
     }

@@ -6,10 +6,12 @@
 #include "kernels/base/os/process.h"
 #include "kernels/base/os/terminal.h"
 #include "scheduler/launch/detach.h"
+#include "scheduler/launch/resuming.h"
 #include "scheduler/launch/run_directory.h"
 #include "scheduler/launch/supervisor.h"
 #include "scheduler/planner/plan_report.h"
 #include "scheduler/report/log.h"
+#include "scheduler/report/run_state.h"
 
 namespace lockstep {
 namespace {
@@ -54,7 +56,7 @@ class Launching {
     }
     ProcessLog().ToFile(paths_.coordinator_log());
     Announce(reporter);
-    Supervisor supervisor(Options(), *server_, *waiter_, *launcher_, reporter, paths_);
+    Supervisor supervisor(Options(), *server_, *waiter_, *launcher_, reporter, paths_, *archive_);
     const auto plan = [&](const Coordinator& joined, const Surveyor& surveyor) {
       return Plan(joined, surveyor, reporter);
     };
@@ -73,7 +75,14 @@ class Launching {
     server_ =
         std::make_unique<ControlServer>(reception.listen, reception.credentials, EventWaiter::Wake);
     address_ = ToString(Endpoint{reception.known_as, server_->address().port});
-    claim_ = ClaimRunDirectory(loaded_.job, request_.job_file, request_.fresh);
+    const ClaimOptions options = {request_.job_file, planner_->steps(), request_.fresh,
+                                  request_.allow_change, ScheduledJobInEnvironment()};
+    claim_ = ClaimRunDirectory(loaded_.job, options);
+    if (!claim_.lock) return;
+    archive_ = std::make_unique<CheckpointArchive>(paths_.checkpoints(),
+                                                   RetentionOf(loaded_.job.checkpoint()));
+    if (claim_.resumes) resume_warning_ = CheckResumable(paths_, *archive_, *planner_);
+    RecordJob(loaded_.job, options);
   }
 
   PlannedJob Plan(const Coordinator& joined, const Surveyor& surveyor, Reporter& reporter) {
@@ -83,7 +92,11 @@ class Launching {
     const PlanReport report = {planner_->model(), workforce, planner_->Choose(workforce)};
     ReplaceFile(paths_.plan(), PlanJson(report));
     reporter.Say("Layout: " + PlanSummary(report.choice.chosen));
-    return planner_->WorkFor(report.choice.chosen, request_.profile);
+    proto::Work extras;
+    extras.set_profile(request_.profile);
+    extras.set_checkpoint_prefix(archive_->staging_prefix());
+    extras.set_spare_bytes(SpareBytes(crew, machine, report.choice.chosen));
+    return planner_->WorkFor(report.choice.chosen, extras);
   }
 
   void TurnWorkersAway(bool is_finished) {
@@ -101,6 +114,7 @@ class Launching {
                               CountParameters(planner_->model().tensors()), " parameters) to step ",
                               planner_->steps(), ": ", staffing_.description));
     reporter.Say("Run directory: " + paths_.folder);
+    if (resume_warning_) reporter.Warn(*resume_warning_);
     if (staffing_.warning) reporter.Warn(*staffing_.warning);
     if (const auto warning = UnusedParametersWarning(planner_->model().tensors()))
       reporter.Warn(*warning);
@@ -111,6 +125,8 @@ class Launching {
     return {.address = address_,
             .launch = {HostName(), ProcessId(), BootId()},
             .steps = planner_->steps(),
+            .step = archive_->newest().value_or(CheckpointSummary()).step,
+            .eval = ReadStatus(paths_).value_or(JobStatus()).eval,
             .workers = staffing_.workers,
             .build = request_.build,
             .equipment = staffing_.equipment,
@@ -131,11 +147,15 @@ class Launching {
     if (outcome.state == JobState::kDone) {
       reporter.Say(absl::StrCat("Done in ", DurationText(SecondsOf(SteadyTime() - start_)),
                                 ". The weights are in ", paths_.model()));
-    } else if (outcome.culprit) {
+      return outcome;
+    }
+    if (outcome.culprit) {
       const std::string where = launcher_->WhereIs(*outcome.culprit);
       absl::StrAppend(&outcome.message, "\nIts log is ", paths_.worker_log(*outcome.culprit),
                       where.empty() ? "" : "\n", where);
     }
+    if (const std::optional<CheckpointSummary> newest = archive_->newest())
+      absl::StrAppend(&outcome.message, "\nLaunching it again resumes after step ", newest->step);
     return outcome;
   }
 
@@ -150,6 +170,8 @@ class Launching {
   std::unique_ptr<ControlServer> server_;
   std::string address_;
   RunDirectoryClaim claim_;
+  std::unique_ptr<CheckpointArchive> archive_;
+  std::optional<std::string> resume_warning_;
 };
 
 }  // namespace

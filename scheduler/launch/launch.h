@@ -16,6 +16,7 @@ struct LaunchRequest {
   std::string build;                  // This program's.
   std::optional<int> waiting_parent;  // As detach.h has it.
   bool profile = false;
+  bool allow_change = false;  // Whether a resume takes new optimizer and schedule values.
 };
 
 // Checks a job, and then coordinates it. `rank` is 0's, if a launcher has started the workers. A

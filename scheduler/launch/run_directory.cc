@@ -3,6 +3,7 @@
 #include <google/protobuf/util/message_differencer.h>
 
 #include <filesystem>
+#include <fstream>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -10,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "kernels/base/error.h"
 #include "kernels/base/file/atomic_file.h"
+#include "scheduler/host/environment.h"
 #include "scheduler/job/job_file.h"
 #include "scheduler/planner/inputs.h"
 #include "scheduler/report/run_state.h"
@@ -18,9 +20,6 @@ namespace lockstep {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view kWaysOut =
-    "Nothing was changed. Add output=FOLDER to train elsewhere, or --fresh to move it aside";
 
 // A broken link counts too.
 bool IsTaken(const fs::path& path) { return fs::exists(fs::symlink_status(path)); }
@@ -55,35 +54,69 @@ std::optional<proto::Job> SavedJob(const RunPaths& paths) {
   }
 }
 
-// One line for each difference that could change the result.
-std::string Differences(const proto::Job& saved, const proto::Job& job) {
+// The kind of optimizer settles the state, so it stays.
+proto::Job WithoutWhatMayChange(proto::Job job, bool allow_change) {
+  job.clear_output();
+  job.clear_cluster();
+  job.clear_parallel();
+  job.clear_checkpoint();
+  proto::Train& train = *job.mutable_train();
+  train.clear_steps();
+  train.clear_epochs();
+  train.clear_eval_every();
+  train.clear_eval_samples();
+  const auto chosen = [](google::protobuf::Message& section) -> google::protobuf::Message& {
+    const auto& reflection = *section.GetReflection();
+    return *reflection.MutableMessage(
+        &section,
+        reflection.GetOneofFieldDescriptor(section, section.GetDescriptor()->oneof_decl(0)));
+  };
+  google::protobuf::Message& files = chosen(*job.mutable_data());
+  files.GetReflection()->ClearField(&files, files.GetDescriptor()->FindFieldByName("eval"));
+  if (!allow_change) return job;
+  job.clear_schedule();
+  job.mutable_optimizer()->clear_lr();
+  job.mutable_optimizer()->clear_no_decay();
+  chosen(*job.mutable_optimizer()).Clear();
+  return job;
+}
+
+// One line for each that a resume cannot take.
+std::string Differences(const proto::Job& saved, const proto::Job& job, bool allow_change) {
   std::string report;
   {
     google::protobuf::util::MessageDifferencer differencer;
-    for (const char* name : {"output", "cluster", "parallel"}) {
-      differencer.IgnoreField(proto::Job::descriptor()->FindFieldByName(name));
-    }
-    differencer.set_report_ignores(false);
     differencer.ReportDifferencesToString(&report);
-    differencer.Compare(saved, job);
+    differencer.Compare(WithoutWhatMayChange(saved, allow_change),
+                        WithoutWhatMayChange(job, allow_change));
   }
   return std::string(absl::StripTrailingAsciiWhitespace(report));
 }
 
-void RequireThisJobFinished(const RunPaths& paths, const proto::Job& job) {
+void RequireThisJob(const RunPaths& paths, const proto::Job& job, bool allow_change) {
   const std::optional<proto::Job> saved = SavedJob(paths);
   if (!saved) {
     throw BadInput(paths.folder, " already holds ", absl::StrJoin(RunEntriesIn(paths), ", "), ". ",
-                   kWaysOut);
+                   kWaysOutOfRunDirectory);
   }
-  if (const std::string differences = Differences(*saved, job); !differences.empty()) {
-    throw BadInput(paths.folder, " holds a run of a different job:\n  ",
-                   absl::StrReplaceAll(differences, {{"\n", "\n  "}}), "\n", kWaysOut);
-  }
-  if (ReadStatus(paths).value_or(JobStatus()).state != JobState::kDone ||
-      !fs::exists(paths.model())) {
-    throw BadInput(paths.folder, " holds an unfinished run of this job. ", kWaysOut);
-  }
+  const std::string differences = Differences(*saved, job, allow_change);
+  if (differences.empty()) return;
+  throw BadInput(paths.folder, " holds a run of a different job:\n  ",
+                 absl::StrReplaceAll(differences, {{"\n", "\n  "}}), "\n", kWaysOutOfRunDirectory,
+                 Differences(*saved, job, /*allow_change=*/true).empty()
+                     ? ", or --allow-change to go on with the new values"
+                     : "");
+}
+
+bool HasFinished(const RunPaths& paths, int64_t steps) {
+  const JobStatus status = ReadStatus(paths).value_or(JobStatus());
+  return status.state == JobState::kDone && status.steps == steps && fs::exists(paths.model());
+}
+
+bool IsRestartOf(const RunPaths& paths, const std::optional<ScheduledJob>& scheduled) {
+  ScheduledJob maker;
+  return scheduled && (std::ifstream(paths.maker()) >> maker.id >> maker.restarts) &&
+         maker.id == scheduled->id && maker.restarts < scheduled->restarts;
 }
 
 std::vector<std::string> InputsOf(const proto::Job& job, const std::string& job_file) {
@@ -120,35 +153,54 @@ std::string MoveAside(const fs::path& folder, const std::vector<std::string>& in
   }
 }
 
-RunDirectoryClaim Claim(const proto::Job& job, const std::string& job_file, bool fresh) {
+RunDirectoryClaim Claim(const proto::Job& job, const ClaimOptions& options) {
   const RunPaths paths = {job.output()};
   RunDirectoryClaim claim = {.lock = MakeAndLock(paths.folder)};
-  if (!RunEntriesIn(paths).empty()) {
-    if (!fresh) {
-      RequireThisJobFinished(paths, job);
-      return {};
-    }
-    // If the output is a link, the folder behind it moves, and the link stays good.
-    const fs::path folder = fs::canonical(paths.folder);
-    claim.moved_to = MoveAside(folder, InputsOf(job, job_file));
-    claim.lock = MakeAndLock(folder);
+  if (RunEntriesIn(paths).empty()) return claim;
+  if (!options.fresh || IsRestartOf(paths, options.scheduled)) {
+    RequireThisJob(paths, job, options.allow_change);
+    if (HasFinished(paths, options.steps)) return {};
+    claim.resumes = true;
+    return claim;
   }
-  fs::create_directory(paths.logs());
-  fs::remove(paths.stop_request());
-  ReplaceFile(paths.job(), JobToYaml(job));
+  // If the output is a link, the folder behind it moves, and the link stays good.
+  const fs::path folder = fs::canonical(paths.folder);
+  claim.moved_to = MoveAside(folder, InputsOf(job, options.job_file));
+  claim.lock = MakeAndLock(folder);
   return claim;
+}
+
+Error Unusable(const proto::Job& job, const fs::filesystem_error& error) {
+  return BadInput("cannot use ", job.output(), " as the run directory: ", error.code().message(),
+                  ". Add output=FOLDER to train elsewhere");
 }
 
 }  // namespace
 
-RunDirectoryClaim ClaimRunDirectory(const proto::Job& job, const std::string& job_file,
-                                    bool fresh) {
-  try {
-    return Claim(job, job_file, fresh);
-  } catch (const fs::filesystem_error& error) {
-    throw BadInput("cannot use ", job.output(), " as the run directory: ", error.code().message(),
-                   ". Add output=FOLDER to train elsewhere");
-  }
+std::optional<ScheduledJob> ScheduledJobInEnvironment() {
+  const std::optional<std::string> id = TextInEnvironment("SLURM_JOB_ID");
+  if (!id) return std::nullopt;
+  return ScheduledJob{"slurm-" + *id, NumberInEnvironment("SLURM_RESTART_COUNT").value_or(0)};
+}
+
+RunDirectoryClaim ClaimRunDirectory(const proto::Job& job, const ClaimOptions& options) try {
+  return Claim(job, options);
+} catch (const fs::filesystem_error& error) {
+  throw Unusable(job, error);
+}
+
+void RecordJob(const proto::Job& job, const ClaimOptions& options) try {
+  const RunPaths paths = {job.output()};
+  fs::create_directory(paths.logs());
+  fs::remove(paths.stop_request());
+  if (const std::optional<ScheduledJob>& scheduled = options.scheduled)
+    ReplaceFile(paths.maker(), absl::StrCat(scheduled->id, " ", scheduled->restarts, "\n"));
+  // After a power cut, a resume needs it as much as the checkpoint.
+  AtomicFile file(paths.job());
+  file.Append(JobToYaml(job));
+  file.PublishOver();
+} catch (const fs::filesystem_error& error) {
+  throw Unusable(job, error);
 }
 
 }  // namespace lockstep

@@ -13,20 +13,27 @@ namespace {
 
 using ::testing::AllOf;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 class RunDirectory : public ::testing::Test {
  protected:
   RunDirectoryClaim Claim(std::vector<std::string> overrides = {}, bool fresh = false) {
     overrides.insert(overrides.begin(), "output=" + TestPath("run"));
-    return ClaimRunDirectory(LoadJob(job_file_, overrides).job, job_file_, fresh);
+    const proto::Job job = LoadJob(job_file_, overrides).job;
+    const ClaimOptions options = {job_file_, job.train().steps(), fresh, allow_change_, scheduled_};
+    RunDirectoryClaim claim = ClaimRunDirectory(job, options);
+    if (claim.lock) RecordJob(job, options);
+    return claim;
   }
 
   void LeaveRun(const std::string& state) {
     Claim();
-    WriteTestFile("run/status.json", R"({"state": ")" + state + R"("})");
+    WriteTestFile("run/status.json", R"({"steps": 3, "state": ")" + state + R"("})");
     WriteTestFile("run/model.safetensors", state);
   }
 
+  bool allow_change_ = false;
+  std::optional<ScheduledJob> scheduled_;
   std::string job_file_ = WriteTestFile("job.yaml", R"(
 model: {layers: [{linear: {features: 2}}]}
 data: {format: npy, train: {inputs: x.npy, targets: y.npy}}
@@ -55,14 +62,46 @@ TEST_F(RunDirectory, ADifferentJobIsRefusedWithTheDifference) {
               AllOf(HasSubstr("optimizer.lr: 0.001 -> 0.5"), HasSubstr("output=")));
 }
 
-TEST_F(RunDirectory, AnUnfinishedRunIsRefused) {
+TEST_F(RunDirectory, AnUnfinishedRunIsResumed) {
   LeaveRun("stopped");
-  EXPECT_THAT(ErrorOf([&] { Claim(); }), AllOf(HasSubstr("unfinished"), HasSubstr("--fresh")));
+  EXPECT_TRUE(Claim().resumes);
+}
+
+TEST_F(RunDirectory, AResumeMayChangeTheWorkersTheCheckpointsTheEvaluationAndTheLength) {
+  LeaveRun("done");
+  EXPECT_TRUE(Claim({"train.steps=4", "parallel.data=2", "checkpoint.keep=9", "train.eval_every=2",
+                     "train.eval_samples=5", "data.eval={inputs: a.npy, targets: b.npy}"})
+                  .resumes);
+  for (const char* change : {"seed=1", "train.batch=5", "data.shuffle=false", "train.clip_norm=1"})
+    EXPECT_THAT(ErrorOf([&] { Claim({change}); }), Not(HasSubstr("--allow-change")));
+}
+
+TEST_F(RunDirectory, AllowChangeTakesNewValuesButNotANewKindOfOptimizer) {
+  LeaveRun("stopped");
+  const std::vector<std::string> changes = {"optimizer.lr=0.5", "optimizer.eps=1",
+                                            "schedule.type=linear"};
+  EXPECT_THAT(ErrorOf([&] { Claim(changes); }), HasSubstr("--allow-change"));
+  allow_change_ = true;
+  EXPECT_TRUE(Claim(changes).resumes);
+  EXPECT_THAT(ErrorOf([&] { Claim({"optimizer.type=sgd"}); }), HasSubstr("a different job"));
+}
+
+TEST_F(RunDirectory, OnlyARestartOfTheJobThatMadeARunResumesItDespiteFresh) {
+  scheduled_ = {"slurm-7", 0};
+  LeaveRun("stopped");
+  scheduled_ = {"slurm-7", 1};
+  EXPECT_TRUE(Claim({}, /*fresh=*/true).resumes);
+  // A second command of the same start, and another job that was requeued before it began.
+  for (const ScheduledJob& other : {ScheduledJob{"slurm-7", 1}, ScheduledJob{"slurm-8", 2}}) {
+    scheduled_ = other;
+    EXPECT_TRUE(Claim({}, /*fresh=*/true).moved_to);
+    WriteTestFile("run/status.json", R"({"state": "stopped"})");
+  }
 }
 
 TEST_F(RunDirectory, AForeignFileOfARunsNameIsLeftAlone) {
   for (const std::string name :
-       {"job.yaml", "metrics.jsonl", "status.json", "model.safetensors", "logs"}) {
+       {"job.yaml", "metrics.jsonl", "status.json", "model.safetensors", "checkpoints", "logs"}) {
     const std::string path = WriteTestFile("run/" + name, "mine");
     EXPECT_THAT(ErrorOf([&] { Claim(); }), HasSubstr("already holds " + name));
     EXPECT_EQ(MapFile(path).text(), "mine");

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/base/os/signals.h"
+#include "scheduler/checkpoint/archive.h"
 #include "scheduler/coordinator/coordinator.h"
 #include "scheduler/launch/launcher.h"
 #include "scheduler/planner/plan_job.h"
@@ -17,7 +18,7 @@ namespace lockstep {
 class Supervisor {
  public:
   Supervisor(CoordinatorOptions options, ControlServer& server, const EventWaiter& waiter,
-             Launcher& launcher, Reporter& reporter, RunPaths paths);
+             Launcher& launcher, Reporter& reporter, RunPaths paths, CheckpointArchive& archive);
 
   // Plans for workers that have joined. It may have them measure themselves.
   using Planning = std::function<PlannedJob(const Coordinator& joined, const Surveyor& surveyor)>;
@@ -32,6 +33,8 @@ class Supervisor {
   void HearSignals();
   void LookForStopRequest();
   std::vector<proto::Machine> Survey(const proto::Command::Survey& survey);
+  void StartTraining(const PlannedJob& planned);
+  void PublishCheckpoints();
   void Save(const PlannedJob& planned);
   void ReadShard(int rank, const std::string& name, int64_t offset, std::span<std::byte> to);
 
@@ -40,7 +43,10 @@ class Supervisor {
   Launcher& launcher_;
   Reporter& reporter_;
   RunPaths paths_;
+  CheckpointArchive& archive_;
   Coordinator coordinator_;
+  bool has_heard_signal_ = false;
+  bool replaces_model_ = false;
   Duration next_look_{};
 };
 

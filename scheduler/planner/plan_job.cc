@@ -177,17 +177,22 @@ proto::Plan JobPlanner::Compile(const Layout& layout, bool first_ranks_only) con
   return AtKey(loaded_, "parallel", [&] { return model_->Compile(recipe, workload); });
 }
 
-PlannedJob JobPlanner::WorkFor(const Layout& layout, bool profile) const {
+std::map<std::string, StateShards> JobPlanner::StateOnOneWorker() const {
+  return model_->Arrange(recipe_, {}).state;
+}
+
+PlannedJob JobPlanner::WorkFor(const Layout& layout, const proto::Work& extras) const {
   const proto::Plan plan = Compile(layout, /*first_ranks_only=*/false);
   proto::Work work = work_;
-  work.set_profile(profile);
+  work.MergeFrom(extras);
   work.set_eval_batch(EvalBatch(layout));
   work.set_plan(Deflate(plan.SerializeAsString()));
-  PlannedJob planned = {work.SerializeAsString(), layout.mesh};
+  PlannedJob planned = {work.SerializeAsString(), layout.mesh, work.train_samples()};
   for (const proto::StateTensor& state : plan.state()) {
-    if (state.role() != proto::StateTensor::OPTIMIZER)
-      planned.saved[state.name()] = ShardsOf(state);
+    planned.state[state.name()] = ShardsOf(state);
+    if (state.role() != proto::StateTensor::OPTIMIZER) planned.weights.push_back(state.name());
   }
+  std::ranges::sort(planned.weights);
   return planned;
 }
 

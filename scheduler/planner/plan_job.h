@@ -17,7 +17,9 @@ namespace lockstep {
 struct PlannedJob {
   std::string work;  // A serialized proto::Work.
   Parallelism mesh;
-  std::map<std::string, StateShards> saved;  // What model.safetensors will hold.
+  int64_t train_samples = 0;
+  std::map<std::string, StateShards> state;
+  std::vector<std::string> weights;  // What model.safetensors will hold of it.
 };
 
 // A job that has been checked against its data and its weights, and can be laid out and compiled.
@@ -33,13 +35,17 @@ class JobPlanner {
 
   const TracedModel& model() const { return *model_; }
   int64_t steps() const { return steps_; }
+  int64_t train_samples() const { return work_.train_samples(); }
+  // The weights, the buffers and the optimizer's.
+  std::map<std::string, StateShards> StateOnOneWorker() const;
 
   // As Planner's.
   void CheckFits(const Workforce& workforce);
   Choice Choose(const Workforce& workforce);
 
   proto::Plan Compile(const Layout& layout, bool first_ranks_only) const;
-  PlannedJob WorkFor(const Layout& layout, bool profile = false) const;
+  // `extras` has the fields that the job does not settle.
+  PlannedJob WorkFor(const Layout& layout, const proto::Work& extras = {}) const;
 
  private:
   void Open(Inputs inputs);

@@ -1,8 +1,10 @@
 #include "scheduler/report/reporter.h"
 
+#include <charconv>
 #include <cmath>
 #include <cstdio>
 #include <exception>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <memory>
@@ -94,6 +96,32 @@ void Reporter::OnMetrics(const proto::Metrics& metrics) {
   if (!std::isfinite(metrics.eval().loss())) {
     Warn(absl::StrCat("the evaluation loss at step ", metrics.eval().step(), " is not finite"));
   }
+}
+
+void Reporter::RewindTo(int64_t step) const {
+  constexpr std::string_view kKey = "\"step\":";
+  std::ifstream file(paths_.metrics());
+  if (!file) return;
+  uintmax_t kept = 0;
+  // A last line with no newline was cut short.
+  for (std::string line; std::getline(file, line) && !file.eof(); kept += line.size() + 1) {
+    int64_t own_step = 0;
+    if (const size_t at = line.find(kKey); at != std::string::npos) {
+      const size_t digits = std::min(line.find_first_not_of(' ', at + kKey.size()), line.size());
+      std::from_chars(line.data() + digits, line.data() + line.size(), own_step);
+    }
+    if (own_step > step) break;
+  }
+  if (file.bad()) throw Failure("cannot read ", paths_.metrics());
+  std::error_code error;
+  if (kept == std::filesystem::file_size(paths_.metrics(), error) || error) return;
+  std::filesystem::resize_file(paths_.metrics(), kept, error);
+  if (error) throw Failure("cannot write ", paths_.metrics(), ": ", error.message());
+}
+
+void Reporter::SyncMetrics(const JobStatus& status) {
+  WriteOrWarn(status, /*with_status=*/false);
+  SyncToDisk(paths_.metrics());
 }
 
 void Reporter::Refresh(const JobStatus& status) {

@@ -27,6 +27,11 @@ class Reporter final : public JobObserver {
   // The last error in a worker's log, or else its last line.
   std::string LastWordsOf(int rank) const;
 
+  // Drops the metrics of later steps, which will be trained again. Throws if it cannot.
+  void RewindTo(int64_t step) const;
+  // Puts the metrics so far on the disk, so that no checkpoint is ahead of them.
+  void SyncMetrics(const JobStatus& status);
+
   // Brings the files and the console up to date, as far as is due. Call it often.
   void Refresh(const JobStatus& status);
   // Writes all that is left. Throws if it cannot.

@@ -18,6 +18,9 @@ struct RunPaths {
   std::string model() const { return folder + "/model.safetensors"; }
   std::string profile() const { return folder + "/profile.json"; }
   std::string trace() const { return folder + "/trace.json"; }
+  std::string checkpoints() const { return folder + "/checkpoints"; }
+  // Which job of a scheduler made the run, if one did.
+  std::string maker() const { return folder + "/.made-by"; }
   std::string logs() const { return folder + "/logs"; }
   std::string coordinator_log() const { return logs() + "/coordinator.log"; }
   std::string worker_log(int rank) const { return absl::StrCat(logs(), "/worker-", rank, ".log"); }
@@ -27,7 +30,7 @@ struct RunPaths {
 
   // Everything that a run leaves directly in its folder.
   std::vector<std::string> entries() const {
-    return {job(), plan(), metrics(), status(), model(), profile(), trace(), logs()};
+    return {job(), plan(), metrics(), status(), model(), profile(), trace(), checkpoints(), logs()};
   }
 };
 

@@ -76,8 +76,19 @@ void Generation::Execute(const proto::Command& command, const std::stop_token& s
     throw Failure("the coordinator sent a command before the work");
   } else if (command.has_read_state()) {
     report.set_state(trainer_->ReadState(command.read_state()));
-  } else if (const auto [last_step, diverged] = trainer_->Train(stop, vote_.get_token());
-             diverged) {
+  } else if (command.has_verify()) {
+    report.set_verified(trainer_->Verify(command.verify()));
+  } else {
+    report = Train(command.train(), stop);
+  }
+  uplink_.Send(std::move(report));
+}
+
+proto::Report Generation::Train(const proto::Command::Train& start, const std::stop_token& stop) {
+  trainer_->StartFrom(start);
+  if (start.after_step() > 0) WorkerLog().Info("loaded " + start.checkpoint());
+  proto::Report report;
+  if (const auto [last_step, diverged] = trainer_->Train(stop, vote_.get_token()); diverged) {
     WorkerLog().Error(
         absl::StrCat("step ", diverged->step(), " is not finite, and was not applied"));
     *report.mutable_diverged()->mutable_step() = *diverged;
@@ -85,7 +96,7 @@ void Generation::Execute(const proto::Command& command, const std::stop_token& s
     WorkerLog().Info(absl::StrCat("finished its last step, ", last_step));
     report.mutable_trained()->set_step(last_step);
   }
-  uplink_.Send(std::move(report));
+  return report;
 }
 
 void Generation::Survey(const proto::Command::Prepare& place) {

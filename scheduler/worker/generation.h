@@ -30,6 +30,7 @@ class Generation {
  private:
   void Run(const std::stop_token& stop);
   void Execute(const proto::Command& command, const std::stop_token& stop);
+  proto::Report Train(const proto::Command::Train& start, const std::stop_token& stop);
   void Survey(const proto::Command::Prepare& place);
   void ReportFailure(const std::string& message, bool bad_input);
 

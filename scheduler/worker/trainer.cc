@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <cstring>
 #include <future>
-#include <map>
 #include <utility>
 
 #include "comm/transports.h"
@@ -57,7 +55,12 @@ Trainer::Trainer(const proto::Work& work, const proto::Command::Prepare& place, 
         return Connect(place.transport(), group, store, device_.get());
       });
   replica_ = std::make_unique<Replica>(plan, *device_, groups_);
-  if (job_.model().has_weights()) LoadWeights(work, plan);
+  layout_.mesh = MeshOf(plan);
+  for (const proto::StateTensor& tensor : plan.state())
+    layout_.tensors[tensor.name()] = ShardsOf(tensor);
+  if (job_.model().has_weights()) LoadWeights(work);
+  if (!work.checkpoint_prefix().empty())
+    saver_.emplace(work, layout_, groups_.rank(), *replica_, uplink_);
   NoteDeviceMemory();
   data.get();
 }
@@ -78,64 +81,78 @@ void Trainer::OpenData(const proto::Work& work) {
   eval_data_ = OpenDataset(job_, Split::kEval);
 }
 
-void Trainer::LoadWeights(const proto::Work& work, const proto::Plan& plan) {
-  std::map<std::string, std::string> names_in_file;
-  for (const auto& source : work.sources()) names_in_file[source.name()] = source.name_in_file();
+void Trainer::LoadWeights(const proto::Work& work) {
   const SafetensorsReader file(job_.model().weights());
-  std::vector<std::byte> chunk;
-  for (const proto::StateTensor& tensor : plan.state()) {
-    if (!tensor.from_file()) continue;
-    const StateShards shards = ShardsOf(tensor);
-    const TensorType& type = shards.type;
-    const std::string& name_in_file = names_in_file.at(tensor.name());
+  for (const proto::Work::Source& source : work.sources()) {
+    const StateShards& shards = layout_.tensors.at(source.name());
     // The file may have been replaced since the coordinator checked it.
-    file.Check({{name_in_file, type}}, [](const std::string&) { return true; });
-    for (int64_t offset = 0; offset < type.bytes(); offset += kChunkBytes) {
-      const std::vector<ShardRun> runs = shards.RunsOn(
-          MeshOf(plan), groups_.rank(), offset, std::min(kChunkBytes, type.bytes() - offset));
-      if (runs.empty()) continue;
-      const ShardRun& first = runs.front();
-      chunk.resize(runs.back().global + runs.back().bytes - first.global);
-      file.Read(name_in_file, type.dtype, first.global, chunk);
-      for (const ShardRun& run : runs)
-        std::memmove(&chunk[run.local - first.local], &chunk[run.global - first.global], run.bytes);
-      replica_->WriteState(
-          tensor.name(), first.local,
-          std::span(chunk).first(runs.back().local + runs.back().bytes - first.local));
-    }
+    file.Check({{source.name_in_file(), shards.type}}, [](const std::string&) { return true; });
+    shards.Deal(
+        layout_.mesh, groups_.rank(),
+        [&](int64_t offset, std::span<std::byte> to) {
+          file.Read(source.name_in_file(), shards.type.dtype, offset, to);
+        },
+        [&](int64_t offset, std::span<const std::byte> from) {
+          replica_->WriteState(source.name(), offset, from);
+        });
   }
 }
 
-LoaderOptions Trainer::LoaderOptionsFor(Phase phase, int64_t batches) const {
-  return {.last_step = batches, .limits = limits_, .share = [this, phase](int64_t global_size) {
-            return replica_->Share(phase, global_size);
-          }};
+std::string Trainer::Verify(const std::string& checkpoint) const {
+  try {
+    VerifyShards(checkpoint, groups_.rank(), layout_.mesh.ranks());
+  } catch (const DamagedCheckpoint& error) {
+    return error.what();
+  }
+  return "";
+}
+
+void Trainer::StartFrom(const proto::Command::Train& start) {
+  start_ = start;
+  if (start.after_step() == 0) return;
+  LoadShards(start.checkpoint(), layout_, groups_.rank(),
+             [this](const std::string& name, int64_t offset, std::span<const std::byte> from) {
+               replica_->WriteState(name, offset, from);
+             });
+}
+
+LoaderOptions Trainer::LoaderOptionsFor(Phase phase, int64_t first, int64_t last) const {
+  return {first, last, limits_,
+          [this, phase](int64_t global_size) { return replica_->Share(phase, global_size); }};
 }
 
 Trainer::Result Trainer::Train(const std::stop_token& stop, const std::stop_token& vote) {
   using Time = std::chrono::steady_clock;
   const std::stop_callback abort(stop, [this] { groups_.Abort(); });
-  const LearningRateSchedule schedule = ScheduleOf(job_, timetable_.steps());
+  const LearningRateSchedule schedule =
+      ScheduleOf(job_, start_.schedule_steps() > 0 ? start_.schedule_steps() : timetable_.steps());
+  const int64_t first_step = start_.after_step() + 1;
+  SaveTimes saves(job_.checkpoint(), start_.has_best_eval_loss()
+                                         ? std::optional(start_.best_eval_loss())
+                                         : std::nullopt);
   Time::time_point last_end = Time::now();
   Loader loader(train_data_.value(), timetable_.train(),
-                LoaderOptionsFor(Phase::kTrain, timetable_.steps()));
+                LoaderOptionsFor(Phase::kTrain, first_step, timetable_.steps()));
   // A device that runs behind the host gets the next step before this one's metrics are read.
   const int64_t lead = device_->is_host() || profiles_ ? 0 : 1;
-  int64_t started = 0;
+  int64_t started = first_step - 1;
   std::array<int64_t, 2> samples = {};
   proto::StepMetrics metrics;
   interrupted_ = true;
   int64_t last_step = timetable_.steps();
-  for (int64_t step = 1; step <= last_step; ++step) {
+  // The run has been cut to the length of its checkpoint.
+  if (started == last_step && timetable_.eval() && !start_.is_evaluated())
+    Evaluate(last_step, stop);
+  for (int64_t step = first_step; step <= last_step; ++step) {
     // The first step pays for touching its memory, so it is profiled only if it is the only one.
-    if (profiles_ && step == std::min<int64_t>(2, last_step)) StartProfile();
+    if (profiles_ && step == std::min(first_step + 1, last_step)) StartProfile();
     const Time::time_point begin = Time::now();
-    const int64_t last_to_start =
-        timetable_.EvaluatesAfter(step) ? step : std::min(step + lead, last_step);
+    const bool needs_state = timetable_.EvaluatesAfter(step) || saves.IsDueAfter(step);
+    const int64_t last_to_start = needs_state ? step : std::min(step + lead, last_step);
     while (started < last_to_start) {
       ThrowIfStopped(stop);
       const Batch& batch = NextBatch(loader);
-      if (vote.stop_requested()) replica_->VoteToStop();
+      replica_->SetVote({vote.stop_requested(), sends_metrics_ && saves.IsTimeUp()});
       samples[++started % samples.size()] = batch.global_size;
       replica_->StartStep(started, schedule.At(started), batch);
     }
@@ -152,22 +169,41 @@ Trainer::Result Trainer::Train(const std::stop_token& stop, const std::stop_toke
       interrupted_ = started > step;
       return {step - 1, metrics};
     }
-    if (result.stops) last_step = started;  // Every rank is as far ahead as this one.
+    // Every rank is as far ahead as this one.
+    if (result.carried.stop) last_step = started;
+    if (result.carried.save && !saves.is_agreed()) saves.AgreeOn(started);
 
     if (sends_metrics_) uplink_.Note(metrics);
     uplink_.NoteProgress(step, replica_->sent_bytes());
-    if (step == 1) {
+    if (step == first_step) {
       NoteDeviceMemory();
       uplink_.Flush();
     }
+    // A step's time leaves out an evaluation, but not a wait for a checkpoint.
+    std::optional<double> eval_loss;
     if (timetable_.EvaluatesAfter(step)) {
-      Evaluate(step, stop);
+      eval_loss = Evaluate(step, stop);
       last_end = Time::now();
+    }
+    const bool is_best = eval_loss && saves.IsNewBest(*eval_loss);
+    if (is_best || step == last_step || saves.IsDueAfter(step)) {
+      Save(step, eval_loss, /*is_last=*/step == last_step, stop);
+      saves.NoteSaved(step);
     }
   }
   interrupted_ = false;
   if (timeline_) SendProfile();
   return {last_step};
+}
+
+void Trainer::Save(int64_t step, std::optional<double> eval_loss, bool is_last,
+                   const std::stop_token& stop) {
+  if (!saver_) return;
+  proto::Report::Saved what;
+  what.set_step(step);
+  if (eval_loss) what.set_eval_loss(*eval_loss);
+  if (is_last) return saver_->Write(what, stop);
+  saver_->Start(what, stop);
 }
 
 const Batch& Trainer::NextBatch(Loader& loader) {
@@ -191,10 +227,10 @@ void Trainer::SendProfile() {
   }
 }
 
-void Trainer::Evaluate(int64_t step, const std::stop_token& stop) {
+double Trainer::Evaluate(int64_t step, const std::stop_token& stop) {
   const Sampler& sampler = timetable_.eval().value();
   Loader loader(eval_data_.value(), sampler,
-                LoaderOptionsFor(Phase::kEvaluate, sampler.steps_per_epoch()));
+                LoaderOptionsFor(Phase::kEvaluate, 1, sampler.steps_per_epoch()));
   EvalSums total;
   for (int64_t index = 0; index < sampler.steps_per_epoch(); ++index) {
     ThrowIfStopped(stop);
@@ -210,6 +246,7 @@ void Trainer::Evaluate(int64_t step, const std::stop_token& stop) {
   metrics.set_samples(sampler.samples_per_epoch());
   if (sends_metrics_) uplink_.Note(metrics);
   uplink_.NoteProgress(step, replica_->sent_bytes());
+  return metrics.loss();
 }
 
 std::string Trainer::ReadState(const proto::StateRange& range) {

@@ -14,6 +14,7 @@
 #include "proto/job.pb.h"
 #include "scheduler/planner/job_data.h"
 #include "scheduler/profile/timeline.h"
+#include "scheduler/worker/saver.h"
 #include "scheduler/worker/uplink.h"
 
 namespace lockstep {
@@ -32,21 +33,29 @@ class Trainer {
         diverged;  // The step that was not finite, if one ended the run.
   };
 
-  // Runs the steps and their evaluations. Once `vote` is set on any rank, all return after the same
-  // step. `stop` instead aborts any collective, and throws kAborted.
+  // What is damaged among this rank's share of a checkpoint's files; empty if nothing is.
+  std::string Verify(const std::string& checkpoint) const;
+  // Loads the state to go on from, if there is any.
+  void StartFrom(const proto::Command::Train& start);
+
+  // Runs the steps, their evaluations and their checkpoints. Once `vote` is set on any rank, all
+  // return after the same step. `stop` instead aborts any collective, and throws kAborted.
   Result Train(const std::stop_token& stop, const std::stop_token& vote = {});
 
   std::string ReadState(const proto::StateRange& range);
 
  private:
   void OpenData(const proto::Work& work);
-  void LoadWeights(const proto::Work& work, const proto::Plan& plan);
-  LoaderOptions LoaderOptionsFor(Phase phase, int64_t batches) const;
+  void LoadWeights(const proto::Work& work);
+  LoaderOptions LoaderOptionsFor(Phase phase, int64_t first, int64_t last) const;
   void NoteDeviceMemory();
   const Batch& NextBatch(Loader& loader);
   void StartProfile();
   void SendProfile();
-  void Evaluate(int64_t step, const std::stop_token& stop);
+  // Returns the loss.
+  double Evaluate(int64_t step, const std::stop_token& stop);
+  void Save(int64_t step, std::optional<double> eval_loss, bool is_last,
+            const std::stop_token& stop);
 
   Uplink& uplink_;
   bool sends_metrics_;
@@ -61,6 +70,9 @@ class Trainer {
   Groups groups_;
   std::unique_ptr<Timeline> timeline_;
   std::unique_ptr<Replica> replica_;
+  StateLayout layout_;
+  proto::Command::Train start_;
+  std::optional<Saver> saver_;
 };
 
 }  // namespace lockstep

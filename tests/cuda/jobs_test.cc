@@ -95,6 +95,20 @@ TEST_P(GpuJob, WorkersThatRunAStepAheadStopAtTheSameOne) {
   ExpectAnAgreedStop();
 }
 
+TEST_P(GpuJob, WorkersThatRunAStepAheadSaveTheStepThatTheyNameAndACpuResumesIt) {
+  Train({"output=unbroken"});
+  for (const char* every : {"3", "1ms"}) {
+    const CommandResult result = RunTrainctl(
+        LaunchWith({"cluster.device=cuda", "cluster.backend=gloo", "train.steps=10", "--fresh",
+                    absl::StrCat("checkpoint={keep: 2, every: ", every, "}")}),
+        options());
+    ASSERT_EQ(result.code, 0) << result.err;
+    std::filesystem::remove_all(TestPath("run/checkpoints/step-10"));
+    EXPECT_THAT(Train().out, HasSubstr("Resuming from"));
+    ExpectSameWeights("run", "unbroken");
+  }
+}
+
 TEST_P(GpuJob, TheDoctorPassesEveryDeviceAndBackEnd) {
   // The emulator compiles each generated kernel, which is slow under a sanitizer.
   const CommandResult result =

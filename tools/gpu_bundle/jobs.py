@@ -83,7 +83,7 @@ class Job:
                 log.read_text(errors="replace") for log in sorted(run.folder.glob("logs/worker-*"))
             )
             raise FailedError("\n".join([str(error), *logs])) from None
-        run.weights.unlink()
+        run.drop_state()
         return run.series("loss")
 
     def compare(self, variant: Variant, deadline: Deadline) -> str:

@@ -1,6 +1,7 @@
 """Launches a job as a user would, and reads its run directory."""
 
 import json
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,11 @@ class Run:
     @property
     def metrics(self) -> Path:
         return self.folder / "metrics.jsonl"
+
+    def drop_state(self) -> None:
+        """Frees the disk of the weights and the checkpoints."""
+        self.weights.unlink()
+        shutil.rmtree(self.folder / "checkpoints")
 
     def events(self, kind: str) -> list[Config]:
         events = map(json.loads, self.metrics.read_text().splitlines())

@@ -19,16 +19,18 @@ Error CannotWrite(const std::string& path) {
   return Failure(path, ": cannot write the file: ", std::generic_category().message(errno));
 }
 
-// Makes a new name durable. Some file systems cannot sync a folder, so this is best effort.
 void SyncFolderOf(const std::string& path) {
-  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
-  const int descriptor = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
+  SyncToDisk(path.substr(0, path.rfind('/') + 1) + ".");
+}
+
+}  // namespace
+
+void SyncToDisk(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return;
   fsync(descriptor);
   close(descriptor);
 }
-
-}  // namespace
 
 AtomicFile::AtomicFile(std::string path, Readers readers) : path_(std::move(path)) {
   static std::atomic<int> serial = 0;
@@ -75,6 +77,12 @@ void AtomicFile::PublishNew() {
   } else {
     Replace();  // This file system has no hard links.
   }
+  SyncFolderOf(path_);
+}
+
+void AtomicFile::PublishOver() {
+  if (fsync(descriptor_) != 0) throw CannotWrite(path_);
+  Replace();
   SyncFolderOf(path_);
 }
 

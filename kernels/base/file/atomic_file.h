@@ -22,6 +22,8 @@ class AtomicFile {
   void Replace();
   // Flushes to the disk, then publishes. Throws if the name is taken, and leaves that file alone.
   void PublishNew();
+  // Flushes to the disk, then publishes over any file of that name.
+  void PublishOver();
 
  private:
   void Close();
@@ -30,6 +32,9 @@ class AtomicFile {
   std::string temporary_;  // Empty once it has been renamed.
   int descriptor_ = -1;
 };
+
+// Flushes a file, or the names in a folder. Some file systems cannot, so it is best effort.
+void SyncToDisk(const std::string& path);
 
 // Replaces the file at `path`, or creates it, in one step.
 void ReplaceFile(const std::string& path, std::string_view contents);

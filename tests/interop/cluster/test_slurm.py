@@ -144,6 +144,26 @@ def test_the_warning_before_the_time_limit_stops_the_job_at_one_step(slurm, tmp_
     assert_stopped_at_one_step(tmp_path / "run")
 
 
+def test_a_requeued_job_resumes_despite_fresh(slurm, tmp_path):
+    run = tmp_path / "run"
+    command = f"exec srun trainctl launch job.yaml {ENDLESS} cluster.threads=1 --fresh"
+    options = ["--parsable", "--requeue", "--nodes=2", f"--wrap={command}"]
+    job = slurm.start("sbatch", *options, cwd=tmp_path).succeed().strip()
+    await_training(run)
+    first = status(run)["launch"]["pid"]
+    slurm.start("scontrol", "requeue", job).succeed()
+    eventually(lambda: status(run)["state"] == "stopped")
+    assert_stopped_at_one_step(run)
+    saved = status(run)["step"]
+    eventually(lambda: "JobState=PENDING" in slurm.show(job))
+    slurm.start("scontrol", "update", f"JobId={job}", "StartTime=now").succeed()
+    eventually(lambda: status(run)["launch"]["pid"] != first and status(run)["step"] > saved)
+    slurm.start("trainctl", "stop", "run", cwd=tmp_path).succeed()
+    assert_stopped_at_one_step(run)
+    assert f"checkpoints/step-{saved}\n" in (run / "logs/worker-1.log").read_text()
+    assert not (tmp_path / "run.old-1").exists()
+
+
 def test_a_job_is_watched_and_stopped_from_the_login_host(slurm, tmp_path):
     job = slurm.submit(tmp_path, ENDLESS, "cluster.threads=1")
     await_training(tmp_path / "run")
