@@ -156,7 +156,8 @@ def test_a_requeued_job_resumes_despite_fresh(slurm, tmp_path):
     assert_stopped_at_one_step(run)
     saved = status(run)["step"]
     eventually(lambda: "JobState=PENDING" in slurm.show(job))
-    slurm.start("scontrol", "update", f"JobId={job}", "StartTime=now").succeed()
+    # Slurm would wait two minutes. It refuses a start in the second that the last run ended.
+    slurm.start("scontrol", "update", f"JobId={job}", "StartTime=now+3").succeed()
     eventually(lambda: status(run)["launch"]["pid"] != first and status(run)["step"] > saved)
     slurm.start("trainctl", "stop", "run", cwd=tmp_path).succeed()
     assert_stopped_at_one_step(run)
