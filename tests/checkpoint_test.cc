@@ -133,11 +133,11 @@ TEST_F(Checkpoints, ATimerSavesAStepThatAllAgreeOn) {
 }
 
 TEST_F(Checkpoints, AWorkerWithNoRoomForACopyWritesFromItsLiveState) {
-  const std::vector<std::string> job = {
-      "model.layers=[{linear: {features: 3000}}, {linear: {features: 3000}}, {linear: {features: "
-      "3}}]",
-      "optimizer={type: adamw}", "cluster={workers: 1, threads: 1, memory: 215MiB}",
-      "train.steps=3", "checkpoint={every: 1, keep: 2}"};
+  const std::string wide = "{linear: {features: 3000}}, ";
+  const std::vector<std::string> job = {"model.layers=[" + wide + wide + "{linear: {features: 3}}]",
+                                        "optimizer={type: adamw}",
+                                        "cluster={workers: 1, threads: 1, memory: 215MiB}",
+                                        "train.steps=3", "checkpoint={every: 1, keep: 2}"};
   Train(job);
   EXPECT_LT(Status().at("workers").at(0).at("peak_bytes"), 215 << 20);
   Unfinish();

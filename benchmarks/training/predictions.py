@@ -51,7 +51,8 @@ def cells(rounds: Sequence[Outcome]) -> list[str]:
     return [
         "; ".join(dict.fromkeys(one.layout() for one in rounds)),
         milliseconds(predicted),
-        f"{milliseconds(median(seconds))} ({milliseconds(min(seconds))}–{milliseconds(max(seconds))})",
+        f"{milliseconds(median(seconds))}"
+        f" ({milliseconds(min(seconds))}–{milliseconds(max(seconds))})",
         f"{predicted / median(seconds) - 1:+.0%}",
         f"{predicted_mib:.0f}",
         f"{mib:.0f}",
