@@ -29,6 +29,8 @@ enum class Reduction : uint8_t { kSum, kMax };
 struct Reduce {
   Reduction reduction = Reduction::kSum;
   Expr expr;
+  // For the rows of a row-major matrix: each has the same bits, however many others there are.
+  bool rows_apart = false;
 };
 
 // (x) -> (i64 index, with size 1 on `axis`). The first maximum wins, and NaN is the largest.
@@ -180,6 +182,8 @@ struct KernelSpec {
   std::vector<TensorDesc> outputs;
   // Every operand will start at a multiple of this many bytes, and of its own element's size.
   int64_t alignment = 1;
+  // Its results must have the same bits on any number of threads, and its layouts be the same.
+  bool reproducible = false;
 };
 
 }  // namespace lockstep

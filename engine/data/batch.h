@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -24,12 +25,20 @@ struct SampleSpec {
   bool operator==(const SampleSpec&) const = default;
 };
 
-// Consecutive samples of a global batch.
+// Samples of a global batch: the first `run` of every `period` from `begin` to `end`.
 struct SampleRange {
   int64_t begin = 0;
   int64_t end = 0;
+  int64_t run = 1;
+  int64_t period = 1;
 
-  int64_t size() const { return end - begin; }
+  // How many come before that place in the global batch.
+  int64_t Before(int64_t place) const {
+    return (place - begin) / period * run + std::min((place - begin) % period, run);
+  }
+  int64_t size() const { return Before(end); }
+  // The place of one of them in the global batch.
+  int64_t operator[](int64_t i) const { return begin + i / run * period + i % run; }
   bool operator==(const SampleRange&) const = default;
 };
 

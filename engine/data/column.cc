@@ -90,7 +90,7 @@ void Column::CheckValues(const ValueLimits& limits, int64_t most_values) const {
 }
 
 void Column::Read(std::span<const int64_t> samples, const ValueLimits& limits, StepKey key,
-                  int64_t first_position, std::vector<std::byte>& to) const {
+                  const SampleRange& places, std::vector<std::byte>& to) const {
   const int64_t sample_bytes = field_.type.bytes();
   to.resize(samples.size() * sample_bytes);
   std::vector<std::byte> scratch;
@@ -106,7 +106,7 @@ void Column::Read(std::span<const int64_t> samples, const ValueLimits& limits, S
     }
     const std::span values(reinterpret_cast<float*>(row), elements_);
     Decode(place.part.encoding, place.part.Elements(place.first, elements_, scratch), values);
-    if (transform_) transform_->Apply(key, first_position + i, values, image_scratch);
+    if (transform_) transform_->Apply(key, places[i], values, image_scratch);
   }
 }
 

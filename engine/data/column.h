@@ -31,9 +31,9 @@ class Column {
 
   void CheckValues(const ValueLimits& limits, int64_t most_values) const;
 
-  // The samples lie in their global batch from `first_position` on.
+  // The samples lie at `places` of their global batch.
   void Read(std::span<const int64_t> samples, const ValueLimits& limits, StepKey key,
-            int64_t first_position, std::vector<std::byte>& to) const;
+            const SampleRange& places, std::vector<std::byte>& to) const;
 
  private:
   struct Place {

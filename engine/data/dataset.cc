@@ -70,7 +70,7 @@ void Dataset::Read(std::span<const int64_t> samples, const ValueLimits& limits, 
                    Batch& batch) const {
   batch.fields.resize(columns_.size());
   for (size_t i = 0; i < columns_.size(); ++i) {
-    columns_[i].Read(samples, limits, key, batch.range.begin, batch.fields[i]);
+    columns_[i].Read(samples, limits, key, batch.range, batch.fields[i]);
   }
 }
 

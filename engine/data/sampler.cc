@@ -1,7 +1,6 @@
 #include "engine/data/sampler.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "engine/data/permutation.h"
 #include "glog/logging.h"
@@ -47,7 +46,8 @@ std::vector<int64_t> Sampler::BatchSizes(int64_t steps) const {
 void Sampler::Indices(int64_t step, SampleRange range, std::vector<int64_t>& samples) const {
   CHECK(step >= 1 && range.begin >= 0 && range.size() >= 0 && range.end <= BatchSize(step));
   samples.resize(range.size());
-  std::iota(samples.begin(), samples.end(), (step - 1) % steps_per_epoch() * batch_ + range.begin);
+  const int64_t first = (step - 1) % steps_per_epoch() * batch_;
+  for (int64_t i = 0; i < std::ssize(samples); ++i) samples[i] = first + range[i];
   if (!shuffle_) return;
   const Permutation order(samples_, seed_, (step - 1) / steps_per_epoch());
   for (int64_t& sample : samples) sample = order(sample);

@@ -16,18 +16,26 @@ namespace {
 // Past this, an expression's live values would no longer fit in registers or the first cache.
 constexpr size_t kMostRegionNodes = 64;
 
-Graph ExpandAndAddBiases(const Graph& graph) {
+// Nothing unless the node adds a bias to a product.
+Tensors WithBiasJoined(const Rewriter& rewriter, const Node& node) {
+  if (!IsOp(&node, "add")) return {};
+  const Node* matmul = rewriter.PrivateProducer(node.inputs[0]);
+  if (!IsOp(matmul, "matmul") || matmul->section != node.section ||
+      !IsOp(rewriter.Producer(node.inputs[1]), "broadcast")) {
+    return {};
+  }
+  Tensors operands = rewriter.InputsOf(*matmul);
+  operands.push_back(rewriter[node.inputs[1]]);
+  return Apply(FindOp("matmul_add"), operands);
+}
+
+Graph Expand(const Graph& graph, bool joins_biases) {
   Rewriter rewriter(graph);
   return rewriter.Rewrite({.replace = [&](const Node& node) -> Tensors {
     if (node.op->kernel == nullptr && node.op->composed != nullptr) {
       return node.op->composed(rewriter.InputsOf(node), node.attributes);
     }
-    if (!IsOp(&node, "add")) return {};
-    const Node* matmul = rewriter.PrivateProducer(node.inputs[0]);
-    if (!IsOp(matmul, "matmul") || !IsOp(rewriter.Producer(node.inputs[1]), "broadcast")) return {};
-    Tensors operands = rewriter.InputsOf(*matmul);
-    operands.push_back(rewriter[node.inputs[1]]);
-    return Apply(FindOp("matmul_add"), operands);
+    return joins_biases ? WithBiasJoined(rewriter, node) : Tensors();
   }});
 }
 
@@ -40,9 +48,9 @@ class Fuser {
   explicit Fuser(const Graph& graph)
       : graph_(graph), producers_(Producers(graph)), uses_(UseCounts(graph)) {}
 
-  Graph Run() {
+  Graph Run(bool fuses_summands) {
     for (const Node& node : graph_.nodes) {
-      if (IsOp(&node, "sum")) ClaimSummand(node);
+      if (fuses_summands && IsOp(&node, "sum")) ClaimSummand(node);
     }
     for (const Node& node : graph_.nodes) {
       if (!summed_.contains(&node)) Visit(node);
@@ -178,9 +186,15 @@ class Fuser {
 
 }  // namespace
 
-Graph Fuse(const Graph& graph) {
-  const Graph expanded = StoreBf16(ExpandAndAddBiases(graph));
-  return Verified(Fuser(expanded).Run(), "fuse");
+Graph Fuse(const Graph& graph, bool reproducible) {
+  const Graph expanded = StoreBf16(Expand(graph, /*joins_biases=*/!reproducible));
+  return Verified(Fuser(expanded).Run(/*fuses_summands=*/!reproducible), "fuse");
+}
+
+Graph JoinBiases(const Graph& graph) {
+  Rewriter rewriter(graph);
+  const auto join = [&](const Node& node) { return WithBiasJoined(rewriter, node); };
+  return Verified(rewriter.Rewrite({.replace = join}), "join biases");
 }
 
 }  // namespace lockstep

@@ -87,6 +87,8 @@ class Localizer {
         inputs[*node.op->indices] = inputs[*node.op->indices] - static_cast<double>(first);
     }
     Attributes attributes = node.attributes;
+    if (IsOp(&node, "gather_terms") || IsOp(&node, "scatter_terms")) attributes.Set("rank", rank_);
+    if (IsOp(&node, "scatter_terms")) attributes.Set("bounds", to.bounds.List());
     if (to.sharded() && node.op->localize != nullptr) {
       Shape origin(shape.size());
       origin[to.dim] = to.bounds[rank_];

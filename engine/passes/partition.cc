@@ -130,6 +130,7 @@ class Partitioner {
           Convert(node.inputs[0], Resolve(Placement::Sharded(0), result_.type(node.inputs[0])))};
     if (IsOp(&node, "sum_over_ranks"))
       return Emit(node, ranks_ == 1 ? Placement() : Placement::Partial(), {});
+    if (IsOp(&node, "gather_terms")) return Emit(node, {}, Placement::Partial());
     // A sum that has been finished once need not be finished again downstream.
     for (ValueId& input : node.inputs) {
       if (PlacementOf(input).partial()) input = FindVersion(input, {}).value_or(input);

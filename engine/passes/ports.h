@@ -19,9 +19,12 @@ inline std::string Field(size_t index) { return std::string(kFieldPrefix) + std:
 inline constexpr const char* kLoss = "$loss";
 inline constexpr const char* kTargets = "$targets";
 inline constexpr const char* kCorrect = "$correct";
+// In a reproducible evaluation: each replica's loss, then its targets, then its correct ones.
+inline constexpr const char* kEvalTerms = "$eval_terms";
 inline constexpr std::string_view kGradientPrefix = "$gradient/";
 inline std::string Gradient(const std::string& name) { return std::string(kGradientPrefix) + name; }
-// The gradient from the uses in one pipeline stage, of a parameter that several stages read.
+// The gradient from the uses in one pipeline stage, of a parameter that several stages read. In a
+// reproducible job, each block counts as a stage.
 inline std::string Gradient(const std::string& name, int stage) {
   return Gradient(name) + "$" + std::to_string(stage);
 }

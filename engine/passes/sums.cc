@@ -20,6 +20,87 @@ Attributes ZerosOf(const TensorType& type) {
   return {{"value", 0.0}, {"dtype", std::string(NameOf(type.dtype))}, {"shape", type.shape}};
 }
 
+Value OrderedTotalOf(const std::string& sum, const TensorType& type, int replicas) {
+  if (!sum.starts_with(port::kGradientPrefix) || type.shape.size() < 2) return {type};
+  Placement rows = Placement::Sharded(0);
+  rows.bounds = Bounds(type.shape[0], replicas);
+  return {type, rows};
+}
+
+// Puts the collectives that bring the terms of each sum to their total in the place of the sum.
+Graph ExchangeTerms(Graph graph, int replicas) {
+  std::multimap<ValueId, Port*> sums;
+  for (Port& output : graph.outputs) {
+    if (IsSum(output)) sums.emplace(output.value, &output);
+  }
+  const Attributes ranks = {{"ranks", replicas}};
+  std::map<std::string, Port*> small;  // By name, which every replica's graph agrees on.
+  for (const Node& node : std::exchange(graph.nodes, {})) {
+    graph.nodes.push_back(node);
+    for (ValueId term : node.outputs) {
+      for (auto [entry, end] = sums.equal_range(term); entry != end; ++entry) {
+        Port& sum = *entry->second;
+        const Placement rows = OrderedTotalOf(sum.name, graph.type(term), replicas).placement;
+        if (!rows.sharded()) {
+          small[sum.name] = &sum;
+          continue;
+        }
+        sum.value =
+            graph.AddNode(FindOp("scatter_terms"), {term}, ranks, node.scope, node.section)[0];
+        graph.values[sum.value].placement = rows.OnDim(1);
+      }
+    }
+  }
+  if (small.empty()) return graph;
+  std::vector<ValueId> terms;
+  terms.reserve(small.size());
+  for (const auto& [name, sum] : small) terms.push_back(sum->value);
+  const std::vector<ValueId> stacks =
+      graph.AddNode(FindOp("gather_terms"), terms, ranks, "", graph.nodes.back().section);
+  for (auto stack = stacks.begin(); const auto& [name, sum] : small) sum->value = *stack++;
+  return graph;
+}
+
+// `total_of` describes the state that `add` adds a sum's value to.
+Graph AddToState(Graph graph, const OpDef& add,
+                 const std::function<Value(const std::string& sum, Value added)>& total_of) {
+  std::multimap<ValueId, Port*> sums;
+  for (Port& output : graph.outputs) {
+    if (IsSum(output)) sums.emplace(output.value, &output);
+  }
+  std::vector<Node> nodes;
+  const auto add_to_state = [&](ValueId value) {
+    for (auto [entry, end] = sums.equal_range(value); entry != end; ++entry) {
+      Port& sum = *entry->second;
+      const Value total = total_of(sum.name, graph.values[value]);
+      const ValueId state = graph.AddInput(sum.name, total);
+      sum.value = graph.AddValue(total);
+      nodes.push_back({&add, {}, {state, value}, {sum.value}, "", nodes.back().section});
+    }
+  };
+  // What a collective gives is added a section later, so that it travels meanwhile.
+  std::vector<ValueId> started;
+  std::vector<ValueId> due;
+  const auto end_section = [&] {
+    for (ValueId value : std::exchange(due, std::exchange(started, {}))) add_to_state(value);
+  };
+  for (const Node& node : graph.nodes) {
+    if (!nodes.empty() && node.section != nodes.back().section) end_section();
+    nodes.push_back(node);
+    for (ValueId output : node.outputs) {
+      if (node.op->collective) {
+        started.push_back(output);
+      } else {
+        add_to_state(output);
+      }
+    }
+  }
+  end_section();
+  end_section();
+  graph.nodes = std::move(nodes);
+  return Verified(std::move(graph), "accumulate");
+}
+
 }  // namespace
 
 SumsGraph ExtractSums(const Graph& graph) {
@@ -75,40 +156,22 @@ Graph SumsAsInputs(const std::vector<const Graph*>& graphs) {
 }
 
 Graph Accumulate(Graph graph) {
-  std::multimap<ValueId, Port*> sums;
-  for (Port& output : graph.outputs) {
-    if (IsSum(output)) sums.emplace(output.value, &output);
-  }
-  std::vector<Node> nodes;
-  const auto add_to_state = [&](ValueId value) {
-    for (auto [entry, end] = sums.equal_range(value); entry != end; ++entry) {
-      Port& sum = *entry->second;
-      const ValueId state = graph.AddInput(sum.name, graph.values[value]);
-      sum.value = graph.AddValue(graph.values[value]);
-      nodes.push_back({&FindOp("add"), {}, {state, value}, {sum.value}, "", nodes.back().section});
-    }
-  };
-  // What a collective gives is added a section later, so that it travels meanwhile.
-  std::vector<ValueId> started;
-  std::vector<ValueId> due;
-  const auto end_section = [&] {
-    for (ValueId value : std::exchange(due, std::exchange(started, {}))) add_to_state(value);
-  };
-  for (const Node& node : graph.nodes) {
-    if (!nodes.empty() && node.section != nodes.back().section) end_section();
-    nodes.push_back(node);
-    for (ValueId output : node.outputs) {
-      if (node.op->collective) {
-        started.push_back(output);
-      } else {
-        add_to_state(output);
-      }
-    }
-  }
-  end_section();
-  end_section();
-  graph.nodes = std::move(nodes);
-  return Verified(std::move(graph), "accumulate");
+  return AddToState(std::move(graph), FindOp("add"),
+                    [](const std::string&, Value added) { return added; });
+}
+
+Graph AccumulateInOrder(Graph graph, int replicas) {
+  return AddToState(ExchangeTerms(std::move(graph), replicas), FindOp("add_in_order"),
+                    [&](const std::string& sum, Value stack) {
+                      stack.type.shape.erase(stack.type.shape.begin());
+                      return OrderedTotalOf(sum, stack.type, replicas);
+                    });
+}
+
+Graph PlaceAsOrderedTotals(Graph sums, int replicas) {
+  for (const auto& [name, value] : sums.inputs)
+    sums.values[value] = OrderedTotalOf(name, sums.type(value), replicas);
+  return sums;
 }
 
 Graph WithoutSamples(Graph graph) {

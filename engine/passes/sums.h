@@ -34,6 +34,12 @@ Graph SumOverRanks(const Graph& sums);
 Graph SumsAsInputs(const std::vector<const Graph*>& graphs);
 // Each sum becomes state, to which the run adds.
 Graph Accumulate(Graph graph);
+// The same, but the state is a total over all replicas, to which their terms are added in their
+// order. So if they run consecutive micro-batches, it has the bits that one replica would give it.
+Graph AccumulateInOrder(Graph graph, int replicas);
+// Places the inputs of SumsAsInputs as that state is: replicas share out the rows of a matrix's
+// gradient, and each has all of a smaller sum.
+Graph PlaceAsOrderedTotals(Graph sums, int replicas);
 // For a rank with no samples: its sums are zeros, and it only serves its data group's collectives.
 Graph WithoutSamples(Graph graph);
 

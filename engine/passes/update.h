@@ -26,6 +26,9 @@ struct UpdateOptions {
   // The parameters, and port::kLoss, that another rank of the model's group has a copy of and
   // counts.
   std::set<std::string> counted_elsewhere;
+  // In a reproducible job: by each parameter of the whole model, the sums that its gradient is made
+  // of, in any stage. The update then gives the same bits on every layout.
+  std::map<std::string, std::vector<std::string>> gradient_terms;
 };
 
 // What ends a step, given this rank's sums as the inputs of `sums`: their exchange, the division by

@@ -78,6 +78,7 @@ class Estimator {
       : machine_(machine),
         mesh_(mesh),
         bf16_(recipe.bf16),
+        in_order_(recipe.reproducible),
         slots_(static_cast<double>(OptimizerSlots(recipe.optimizer).size())),
         others_(1 - 1.0 / mesh.data),
         tensors_(profiler.Tensors(mesh.tensor)),
@@ -170,6 +171,11 @@ class Estimator {
     const bool scatters = mesh_.shard == Shard::kAll;
     const double added = held.trained() - (scatters ? others_ * held.shared_trained : 0);
     if (rounds_ > 1) cost.seconds += pace.Seconds({.bytes = 3 * added, .launches = held.tensors});
+    if (in_order_ && !scatters) {
+      const Traffic terms = {others_ * held.trained(), held.tensors / 2};
+      cost.seconds += over_data_.SecondsBeside(terms, cost.seconds);
+      cost.sent += terms.bytes;
+    }
     if (!scatters) return cost;
     const bool is_end = block == 0 || block + 1 == by_block_.size();
     const double moved = (is_end ? 1 : 2) * narrowing() * held.shared() + held.shared_trained;
@@ -212,6 +218,7 @@ class Estimator {
       gathers = {others_ * narrowing() * held.shared(), held.shared_tensors};
       effort += {.bytes = 4 * held.shared() / mesh_.data, .launches = 2 * held.shared_tensors};
     }
+    if (in_order_) sums.bytes = others_ * held.whole_trained;  // Only to gather the totals.
     const Traffic ties = {held.tied * own / std::max(held.trained(), 1.0),
                           held.tied > 0 ? 2.0 : 1.0};
     const bool gathers_ahead = rounds_ == 1 && mesh_.pipeline == 1;
@@ -245,13 +252,14 @@ class Estimator {
       activations += narrowing() * (held.trained() + held.whole_frozen);
     }
     // In a lone pass, gradients take the room that activations leave.
-    const bool take_turns = rounds_ == 1 && mesh_.pipeline == 1;
+    const bool take_turns = rounds_ == 1 && mesh_.pipeline == 1 && !in_order_;
     return lasting + (take_turns ? std::max(gradients, activations) : gradients + activations);
   }
 
   const proto::Machine& machine_;
   Parallelism mesh_;
   bool bf16_;
+  bool in_order_;  // Whether gradients are scattered in every round, to be added in order.
   double slots_;   // Of the optimizer.
   double others_;  // The share of the other replicas.
   const std::vector<TensorProfile>& tensors_;

@@ -120,7 +120,7 @@ std::vector<Parallelism> Planner::Meshes(const Workforce& workforce) {
   const LayoutKeys& keys = job_.keys;
   std::vector<Parallelism> meshes;
   std::vector<Parallelism> last_resorts;
-  for (int tensor : SizesFor(workforce.workers, keys.tensor)) {
+  for (int tensor : SizesFor(workforce.workers, job_.recipe.reproducible ? 1 : keys.tensor)) {
     const bool is_sound =
         keys.tensor || tensor == 1 ||
         (workforce.machine.workers_per_host() % tensor == 0 &&

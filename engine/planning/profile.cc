@@ -70,6 +70,7 @@ void CountOutputs(const Graph& forward, double share, std::vector<BlockProfile>&
 Profiler::Profiler(const TracedModel& model, Recipe recipe, const Device& device)
     : model_(model), recipe_(std::move(recipe)), device_(device) {
   recipe_.micro_batch.reset();
+  recipe_.reproducible = false;
   const Graph forward = Arranged(1).forward(Phase::kTrain, 2);
   readers_ = BlocksReading(forward);
   has_batch_norm_ = std::ranges::any_of(forward.nodes,

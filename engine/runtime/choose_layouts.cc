@@ -27,11 +27,40 @@ TensorDesc RowMajorOf(const TensorType& type) {
   return TensorDesc::RowMajor(type.dtype, type.shape);
 }
 
+int64_t RowElements(const TensorType& type) {
+  return NumElements(Shape(type.shape.begin() + 1, type.shape.end()));
+}
+
+std::vector<int64_t> CountsOf(const std::vector<int64_t>& bounds, int64_t row) {
+  std::vector<int64_t> counts;
+  for (size_t rank = 1; rank < bounds.size(); ++rank)
+    counts.push_back((bounds[rank] - bounds[rank - 1]) * row);
+  return counts;
+}
+
+// By value: how it would lie if every kernel's output were row-major.
+std::vector<TensorDesc> PlainLayouts(const Graph& graph) {
+  std::vector<TensorDesc> layouts;
+  layouts.reserve(graph.values.size());
+  for (const Value& value : graph.values) layouts.push_back(RowMajorOf(value.type));
+  for (const Node& node : graph.nodes) {
+    if (node.op->view == nullptr) continue;
+    const OpCall call = graph.CallOf(node);
+    for (int i = 0; i < std::ssize(node.outputs); ++i) {
+      std::optional<View> view = node.op->view(call, layouts[node.inputs[0]], i);
+      if (!view) view = node.op->view(call, RowMajorOf(call.inputs[0]), i);
+      if (view) layouts[node.outputs[i]] = view->desc;
+    }
+  }
+  return layouts;
+}
+
 class LayoutChooser {
  public:
-  LayoutChooser(const Graph& graph, const Device& device)
+  LayoutChooser(const Graph& graph, const Device& device, bool reproducible)
       : graph_(graph),
         device_(device),
+        reproducible_(reproducible),
         values_(graph.values.size()),
         exported_(graph.values.size()) {
     for (const Port& output : graph.outputs) exported_[output.value] = true;
@@ -39,6 +68,7 @@ class LayoutChooser {
       if (!node.op->collective) continue;
       for (ValueId input : node.inputs) exported_[input] = true;
     }
+    if (reproducible) plain_layouts_ = PlainLayouts(graph);
   }
 
   StepList Run() {
@@ -49,6 +79,10 @@ class LayoutChooser {
       scope_ = node.scope;
       if (IsOp(&node, "all_reduce")) {
         AddAllReduce(node);
+      } else if (IsOp(&node, "gather_terms")) {
+        AddGatherTerms(node);
+      } else if (IsOp(&node, "scatter_terms")) {
+        AddScatterTerms(node);
       } else if (node.op->collective) {
         AddRowExchange(node);
       } else if (node.op->view != nullptr) {
@@ -107,7 +141,9 @@ class LayoutChooser {
 
   void AddStep(kernel::Any op, const std::vector<Located>& inputs,
                const std::vector<Located>& outputs) {
-    Step step = {.spec = {std::move(op)}, .scope = scope_, .section = section_};
+    Step step = {.spec = {.op = std::move(op), .reproducible = reproducible_},
+                 .scope = scope_,
+                 .section = section_};
     bool writes = false;
     for (const auto& [address, desc] : outputs) {
       step.outputs.push_back(address);
@@ -143,7 +179,7 @@ class LayoutChooser {
     for (const Located& copy : copies_[value]) {
       if (copy.desc.SameLayout(desc)) return {copy.address, desc};
     }
-    return copies_[value].emplace_back(Copy(values_[value], NewValue(desc)));
+    return copies_[value].emplace_back(Converted(values_[value], desc));
   }
 
   void AddViews(const Node& node) {
@@ -163,8 +199,11 @@ class LayoutChooser {
 
   void AddKernel(const Node& node) {
     const OpCall call = graph_.CallOf(node);
-    KernelSpec spec = {node.op->kernel(call)};
-    for (ValueId input : node.inputs) spec.inputs.push_back(values_[input].desc);
+    KernelSpec spec = {.op = node.op->kernel(call), .reproducible = reproducible_};
+    const bool reads_plain =
+        reproducible_ && kernel::IsAnyOf<kernel::Matmul, kernel::Reduce>(spec.op);
+    for (ValueId input : node.inputs)
+      spec.inputs.push_back(reads_plain ? plain_layouts_[input] : values_[input].desc);
     for (const TensorType& output : call.outputs) spec.outputs.push_back(RowMajorOf(output));
     device_.ChooseLayouts(spec);
 
@@ -172,6 +211,9 @@ class LayoutChooser {
     inputs.reserve(node.inputs.size());
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       inputs.push_back(Relaid(node.inputs[i], spec.inputs[i]));
+      // A device may choose its kernel by the alignment, too.
+      if (reads_plain && inputs[i].address.offset % kBufferAlignment != 0)
+        inputs[i] = Converted(inputs[i], inputs[i].desc);
     }
     std::vector<Located> outputs;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -206,11 +248,10 @@ class LayoutChooser {
     const TensorType& whole_type = graph_.type(gathers ? node.outputs[0] : node.inputs[0]);
     const TensorType& own_type = graph_.type(gathers ? node.inputs[0] : node.outputs[0]);
     const std::vector<int64_t>& bounds = node.attributes.Ints("bounds");
-    const int64_t row = NumElements(Shape(whole_type.shape.begin() + 1, whole_type.shape.end()));
-    Collective collective = {gathers ? Collective::Kind::kAllGather
-                                     : Collective::Kind::kReduceScatter};
-    for (size_t rank = 1; rank < bounds.size(); ++rank)
-      collective.counts.push_back((bounds[rank] - bounds[rank - 1]) * row);
+    const int64_t row = RowElements(whole_type);
+    Collective collective = {
+        .kind = gathers ? Collective::Kind::kAllGather : Collective::Kind::kReduceScatter,
+        .counts = CountsOf(bounds, row)};
 
     const Located whole = NewValue(RowMajorOf(whole_type));
     const Located own = {
@@ -224,16 +265,53 @@ class LayoutChooser {
     if (!gathers) scatters_started_.push_back(result);
   }
 
-  Step Start(const Node& node, int block, Collective collective) {
+  // Each rank's part is a bucket of its terms.
+  void AddGatherTerms(const Node& node) {
     const DType dtype = graph_.type(node.inputs[0]).dtype;
-    const TensorDesc flat =
-        TensorDesc::RowMajor(dtype, {list_.blocks[block].bytes / SizeOf(dtype)});
-    const Address address = {block};
+    const int64_t ranks = node.attributes.Int("ranks");
+    int64_t part = 0;
+    for (ValueId term : node.inputs) part += AlignBuffer(graph_.type(term).bytes());
+    const int block = NewBlock(ranks * part);
+    int64_t offset = 0;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const TensorType& term = graph_.type(node.inputs[i]);
+      Copy(values_[node.inputs[i]],
+           {{block, node.attributes.Int("rank") * part + offset}, RowMajorOf(term)});
+      TensorDesc stack = RowMajorOf(graph_.type(node.outputs[i]));
+      stack.strides[0] = part / SizeOf(dtype);
+      values_[node.outputs[i]] = {{block, offset}, stack};
+      offset += AlignBuffer(term.bytes());
+    }
+    in_flight_[block] = {Start(node, block,
+                               {.kind = Collective::Kind::kAllGather,
+                                .counts = std::vector(ranks, part / SizeOf(dtype))})};
+  }
+
+  void AddScatterTerms(const Node& node) {
+    const TensorType& term = graph_.type(node.inputs[0]);
+    const int sent = Copy(values_[node.inputs[0]], NewValue(RowMajorOf(term))).address.block;
+    values_[node.outputs[0]] = NewValue(RowMajorOf(graph_.type(node.outputs[0])));
+    const int received = values_[node.outputs[0]].address.block;
+    in_flight_[received] = {
+        Start(node, sent,
+              {.kind = Collective::Kind::kAllToAll,
+               .counts = CountsOf(node.attributes.Ints("bounds"), RowElements(term))},
+              received)};
+    scatters_started_.push_back(received);
+  }
+
+  Step Start(const Node& node, int block, Collective collective,
+             std::optional<int> other_result = std::nullopt) {
+    const DType dtype = graph_.type(node.inputs[0]).dtype;
+    const auto flat = [&](int whole) {
+      return TensorDesc::RowMajor(dtype, {list_.blocks[whole].bytes / SizeOf(dtype)});
+    };
+    const int result = other_result.value_or(block);
     collective.group = GroupOf(node);
     return list_.steps.emplace_back(Step{Step::Kind::kStart,
-                                         {{}, {flat}, {flat}},
-                                         {address},
-                                         {address},
+                                         {{}, {flat(block)}, {flat(result)}},
+                                         {Address{block}},
+                                         {Address{result}},
                                          scope_,
                                          section_,
                                          std::move(collective)});
@@ -253,6 +331,8 @@ class LayoutChooser {
 
   const Graph& graph_;
   const Device& device_;
+  bool reproducible_;
+  std::vector<TensorDesc> plain_layouts_;  // If it is.
   StepList list_;
   std::vector<Located> values_;
   std::vector<bool> exported_;  // By value: whether it goes to a port or a bucket.
@@ -267,8 +347,8 @@ class LayoutChooser {
 
 }  // namespace
 
-StepList ChooseLayouts(const Graph& graph, const Device& device) {
-  return LayoutChooser(graph, device).Run();
+StepList ChooseLayouts(const Graph& graph, const Device& device, bool reproducible) {
+  return LayoutChooser(graph, device, reproducible).Run();
 }
 
 }  // namespace lockstep

@@ -21,23 +21,16 @@ int64_t AlignmentOf(const Step& step) {
   return alignment;
 }
 
-collective::Any CollectiveOn(Buffer data, const Step& start) {
-  const collective::Parts parts = {data, start.collective.counts};
-  if (start.collective.kind == Collective::Kind::kAllGather) return collective::AllGather{parts};
-  if (start.collective.kind == Collective::Kind::kReduceScatter)
-    return collective::ReduceScatter{parts};
-  return collective::AllReduce{data, start.spec.inputs[0].elements()};
-}
-
 }  // namespace
 
-StepList Lower(const Graph& graph, const Device& device) {
-  return JoinInPlace(FuseActivations(ChooseLayouts(Fuse(graph), device), device));
+StepList Lower(const Graph& graph, const Device& device, bool reproducible) {
+  StepList list = ChooseLayouts(Fuse(graph, reproducible), device, reproducible);
+  return JoinInPlace(reproducible ? std::move(list) : FuseActivations(std::move(list), device));
 }
 
-Executable::Executable(const Graph& graph, Device& device)
+Executable::Executable(const Graph& graph, Device& device, bool reproducible)
     : device_(device),
-      list_(Lower(graph, device)),
+      list_(Lower(graph, device, reproducible)),
       plan_(PlanMemory(list_)),
       kernels_(list_.steps.size()),
       tickets_(list_.blocks.size()) {
@@ -72,7 +65,10 @@ void Executable::Bind(Buffer arena,
 }
 
 int64_t Executable::Run(const Groups& groups, int binding, StepObserver* observer) {
-  if (communicators_.empty()) FindCommunicators(groups);
+  if (communicators_.empty()) {
+    FindCommunicators(groups);
+    for (Binding& each : bindings_) ListTransfers(each);
+  }
   Binding& chosen = bindings_.at(binding);
   if (observer != nullptr) {
     for (size_t i = 0; i < list_.steps.size(); ++i) {
@@ -96,6 +92,33 @@ void Executable::FindCommunicators(const Groups& groups) {
     if (step.kind == Step::Kind::kStart)
       sent_bytes_ += SentBytes(step, group->rank(), group->size());
   }
+}
+
+void Executable::ListTransfers(Binding& binding) const {
+  for (size_t i = 0; i < list_.steps.size(); ++i) {
+    const Step& step = list_.steps[i];
+    if (step.kind != Step::Kind::kStart || step.collective.kind != Collective::Kind::kAllToAll)
+      continue;
+    Operands& operands = binding.operands[i];
+    const std::vector<int64_t>& counts = step.collective.counts;
+    const int64_t element = SizeOf(step.spec.inputs[0].dtype);
+    const int64_t own = counts[communicators_[i]->rank()];
+    int64_t first = 0;
+    for (int peer = 0; peer < std::ssize(counts); first += counts[peer++]) {
+      operands.sends.push_back({peer, operands.inputs[0] + first * element, counts[peer]});
+      operands.receives.push_back({peer, operands.outputs[0] + peer * own * element, own});
+    }
+  }
+}
+
+collective::Any Executable::CollectiveOn(const Operands& operands, const Step& start) {
+  using Kind = Collective::Kind;
+  const collective::Parts parts = {operands.inputs[0], start.collective.counts};
+  if (start.collective.kind == Kind::kAllGather) return collective::AllGather{parts};
+  if (start.collective.kind == Kind::kReduceScatter) return collective::ReduceScatter{parts};
+  if (start.collective.kind == Kind::kAllToAll)
+    return collective::Exchange{operands.sends, operands.receives};
+  return collective::AllReduce{parts.data, start.spec.inputs[0].elements()};
 }
 
 // One recording of the whole, unless collectives need the host: then one between each two.
@@ -125,11 +148,10 @@ void Executable::Enqueue(const Binding& binding, size_t begin, size_t end) {
     if (step.kind == Step::Kind::kKernel) {
       kernels_[i]->Enqueue(stream, {operands.inputs, operands.outputs, scratch_});
     } else if (IsAwaitedAtOnce(i)) {
-      communicators_[i]->Run(CollectiveOn(operands.inputs[0], step), step.spec.inputs[0].dtype,
-                             stream);
+      communicators_[i]->Run(CollectiveOn(operands, step), step.spec.inputs[0].dtype, stream);
     } else if (step.kind == Step::Kind::kStart) {
-      tickets_[step.inputs[0].block] = communicators_[i]->Start(
-          CollectiveOn(operands.inputs[0], step), step.spec.inputs[0].dtype, stream);
+      tickets_[step.inputs[0].block] =
+          communicators_[i]->Start(CollectiveOn(operands, step), step.spec.inputs[0].dtype, stream);
     } else if (!IsAwaitedAtOnce(i - 1)) {
       communicators_[i]->Wait(tickets_[step.inputs[0].block], stream);
     }

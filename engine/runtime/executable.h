@@ -18,7 +18,7 @@ namespace lockstep {
 // without allocating.
 class Executable {
  public:
-  Executable(const Graph& graph, Device& device);
+  Executable(const Graph& graph, Device& device, bool reproducible = false);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
 
@@ -37,6 +37,9 @@ class Executable {
   struct Operands {
     std::vector<Buffer> inputs;
     std::vector<Buffer> outputs;
+    // Of an all-to-all, from its first run.
+    std::vector<collective::Transfer> sends;
+    std::vector<collective::Transfer> receives;
   };
   struct Binding {
     std::vector<Operands> operands;               // By step.
@@ -44,6 +47,8 @@ class Executable {
   };
 
   void FindCommunicators(const Groups& groups);
+  void ListTransfers(Binding& binding) const;
+  static collective::Any CollectiveOn(const Operands& operands, const Step& start);
   void RecordSegments(Binding& binding);
   bool IsAwaitedAtOnce(size_t start) const;
   void Enqueue(const Binding& binding, size_t begin, size_t end);
@@ -60,7 +65,8 @@ class Executable {
   Buffer scratch_;
 };
 
-// The steps of a local graph, before their memory is planned.
-StepList Lower(const Graph& graph, const Device& device);
+// The steps of a local graph, before their memory is planned. If it is reproducible, a value's bits
+// depend neither on the threads nor on which other nodes share its graph.
+StepList Lower(const Graph& graph, const Device& device, bool reproducible = false);
 
 }  // namespace lockstep

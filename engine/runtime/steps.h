@@ -30,17 +30,20 @@ struct Address {
 };
 
 struct Collective {
-  enum class Kind : uint8_t { kAllReduce, kAllGather, kReduceScatter };
+  enum class Kind : uint8_t { kAllReduce, kAllGather, kReduceScatter, kAllToAll };
 
   Kind kind = Kind::kAllReduce;
   std::string group;
-  std::vector<int64_t> counts;  // Of each rank's part, unless it is an all-reduce.
+  // Of each rank's part, unless it is an all-reduce. An all-to-all sends each rank its part of the
+  // input, and its output is what each has sent to this one.
+  std::vector<int64_t> counts;
 };
 
 struct Step {
   enum class Kind : uint8_t {
     kKernel,
-    // A collective reads and writes one block, as one flat operand. Between these it is in flight.
+    // A collective's operands are flat, whole blocks: one block, unless it is an all-to-all.
+    // Between these it is in flight.
     kStart,
     kWait,
   };

@@ -13,7 +13,7 @@ Executable& Workspace::Add(const Graph& graph) {
   for (const auto* ports : {&graph.inputs, &graph.outputs}) {
     for (const auto& [name, value] : *ports) Reserve(name, graph.type(value).bytes());
   }
-  return executables_.emplace_back(graph, device_);
+  return executables_.emplace_back(graph, device_, reproducible_);
 }
 
 void Workspace::Reserve(const std::string& port, int64_t bytes) {

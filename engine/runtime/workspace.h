@@ -19,7 +19,9 @@ namespace lockstep {
 // buffer, which is how state passes between them. They also share one arena.
 class Workspace {
  public:
-  explicit Workspace(Device& device) : device_(device) {}
+  // `reproducible` is as for Lower.
+  explicit Workspace(Device& device, bool reproducible = false)
+      : device_(device), reproducible_(reproducible) {}
 
   // These three come before Allocate. A port is as large as its largest use.
   Executable& Add(const Graph& graph);
@@ -72,6 +74,7 @@ class Workspace {
   void CheckRoom(const Needs& needs) const;
 
   Device& device_;
+  bool reproducible_;
   std::deque<Executable> executables_;
   std::map<std::string, PortMemory, std::less<>> ports_;
   int slots_ = 1;

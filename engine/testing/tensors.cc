@@ -12,8 +12,8 @@
 
 namespace lockstep {
 
-TestDevice::TestDevice(std::string_view name)
-    : device_(OpenDevice(name, {.threads = 1})), scope_(*device_) {}
+TestDevice::TestDevice(std::string_view name, int threads)
+    : device_(OpenDevice(name, {.threads = threads})), scope_(*device_) {}
 
 int64_t Draws::Int(int64_t least, int64_t most) {
   return std::uniform_int_distribution(least, most)(engine_);

@@ -20,7 +20,7 @@ using NamedValues = std::map<std::string, std::vector<double>>;
 // Opens a device, on which this thread's eager ops then run.
 class TestDevice {
  public:
-  explicit TestDevice(std::string_view name = "reference");
+  explicit TestDevice(std::string_view name = "reference", int threads = 1);
   Device& operator*() const { return *device_; }
 
  private:

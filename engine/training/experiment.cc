@@ -21,9 +21,25 @@ namespace {
 
 Batch ShareOf(const Tensors& data, const SampleRange& range) {
   Batch batch = {data[0].size(0), range};
-  for (const Tensor& field : data)
-    batch.fields.push_back(BytesOfTensor(Slice(field, 0, range.begin, range.end)));
+  for (const Tensor& field : data) {
+    std::vector<std::byte>& bytes = batch.fields.emplace_back();
+    for (int64_t i = 0; i < range.size(); ++i) {
+      const std::vector<std::byte> sample = BytesOfTensor(Slice(field, 0, range[i], range[i] + 1));
+      bytes.insert(bytes.end(), sample.begin(), sample.end());
+    }
+  }
   return batch;
+}
+
+// The sizes of the batches that the first step's samples are evaluated in.
+std::vector<int64_t> EvalBatches(const Experiment& experiment, int replicas) {
+  if (experiment.batches.empty()) return {};
+  const Recipe& recipe = experiment.recipe;
+  const int64_t all = experiment.batches[0];
+  const int64_t most = recipe.reproducible ? recipe.micro_batch.value_or(0) * replicas : all;
+  std::vector<int64_t> sizes;
+  for (int64_t begin = 0; begin < all; begin += most) sizes.push_back(std::min(most, all - begin));
+  return sizes;
 }
 
 struct RankResults {
@@ -31,9 +47,9 @@ struct RankResults {
   std::map<std::string, std::vector<std::byte>> shards;
 };
 
-RankResults TrainRank(const Experiment& experiment, const proto::Plan& plan, int rank,
+RankResults TrainRank(const Experiment& experiment, const proto::Plan& plan, int rank, int threads,
                       Store& store) {
-  const TestDevice device("cpu");
+  const TestDevice device("cpu", threads);
   const Parallelism mesh = MeshOf(plan);
   Replica replica(
       plan, *device,
@@ -48,9 +64,12 @@ RankResults TrainRank(const Experiment& experiment, const proto::Plan& plan, int
     results.figures["norm"].push_back(result.grad_norm);
     ++step;
   }
-  if (!experiment.batches.empty()) {
-    const EvalSums sums = replica.Evaluate(
-        ShareOf(experiment.Data(1), replica.Share(Phase::kEvaluate, experiment.batches[0])));
+  EvalSums sums;
+  for (int64_t begin = 0; int64_t batch : EvalBatches(experiment, mesh.data)) {
+    Tensors data = experiment.Data(1);
+    for (Tensor& field : data) field = Slice(field, 0, begin, begin + batch);
+    begin += batch;
+    replica.Evaluate(ShareOf(data, replica.Share(Phase::kEvaluate, batch)), sums);
     results.figures["evaluation"] = {sums.loss, sums.correct, sums.targets};
   }
   for (const proto::StateTensor& state : plan.state()) {
@@ -179,19 +198,19 @@ NamedValues TrainEagerly(const Experiment& experiment) {
   return results;
 }
 
-NamedValues TrainCompiled(const Experiment& experiment, Parallelism mesh) {
+NamedValues TrainCompiled(const Experiment& experiment, Parallelism mesh, int threads) {
   const TracedModel model(experiment.model(), experiment.Spec(), experiment.recipe.loss);
   if (mesh.stage_of_block.empty())
     mesh.stage_of_block =
         BalanceStages(std::vector<double>(model.blocks().size(), 1), mesh.pipeline);
   const std::set<int64_t> sizes(experiment.batches.begin(), experiment.batches.end());
-  Workload workload = {mesh, {sizes.begin(), sizes.end()}};
-  if (!sizes.empty()) workload.eval_batches = {experiment.batches[0]};
+  const Workload workload = {
+      mesh, {sizes.begin(), sizes.end()}, EvalBatches(experiment, mesh.data)};
   const proto::Plan plan = model.Compile(experiment.recipe, workload);
 
   std::vector<RankResults> ranks(mesh.ranks());
   RunWithStore(mesh.ranks(), [&](int rank, Store& store) {
-    ranks[rank] = TrainRank(experiment, plan, rank, store);
+    ranks[rank] = TrainRank(experiment, plan, rank, threads, store);
   });
   NamedValues results = ranks[0].figures;
   for (const RankResults& rank : ranks)

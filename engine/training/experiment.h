@@ -39,6 +39,6 @@ NamedValues TrainEagerly(const Experiment& experiment);
 // The same from ranks that are threads, with the optimizer's state too. Blocks are shared evenly
 // among the stages, unless the mesh says how. Any two ranks that hold one value must have the same
 // bits.
-NamedValues TrainCompiled(const Experiment& experiment, Parallelism mesh = {});
+NamedValues TrainCompiled(const Experiment& experiment, Parallelism mesh = {}, int threads = 1);
 
 }  // namespace lockstep

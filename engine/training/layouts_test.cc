@@ -197,25 +197,100 @@ class Tangle : public Module {
   std::vector<const Module*> layers_;
 };
 
+Experiment TangledExperiment(int seed, Draws& draws) {
+  const int64_t length = draws.Int(1, 4);
+  return Clipped({[seed] { return std::make_unique<Tangle>(seed); },
+                  {DType::kI32, {length}},
+                  {length},
+                  {draws.Int(3, 9), draws.Int(2, 9)}});
+}
+
+Parallelism DrawMesh(Draws& draws, const Experiment& experiment) {
+  const auto blocks =
+      std::ssize(TracedModel(experiment.model(), experiment.Spec(), Loss::kCrossEntropy).blocks());
+  Parallelism mesh;
+  do {
+    mesh = {static_cast<int>(draws.Int(1, 3)),
+            static_cast<int>(draws.Int(1, experiment.recipe.reproducible ? 1 : 3)),
+            static_cast<int>(draws.Int(1, std::min<int64_t>(blocks, 4))),
+            static_cast<Shard>(draws.Int(0, 2)), draws.Flip()};
+  } while (mesh.ranks() > 12);
+  return mesh;
+}
+
 TEST(Layouts, RandomGraphsOnRandomMeshesMatchOneDevice) {
   for (int seed = 0; seed < 100 && !HasFailure(); ++seed) {
     SCOPED_TRACE(absl::StrCat("seed ", seed));
     Draws draws(seed);
-    const int64_t length = draws.Int(1, 4);
-    Experiment experiment = Clipped({[seed] { return std::make_unique<Tangle>(seed); },
-                                     {DType::kI32, {length}},
-                                     {length},
-                                     {draws.Int(3, 9), draws.Int(2, 9)}});
+    Experiment experiment = TangledExperiment(seed, draws);
     if (draws.Int(0, 2) > 0) experiment.recipe.micro_batch = draws.Int(1, 4);
-    const auto blocks = std::ssize(
-        TracedModel(experiment.model(), experiment.Spec(), Loss::kCrossEntropy).blocks());
-    Parallelism mesh;
-    do {
-      mesh = {static_cast<int>(draws.Int(1, 3)), static_cast<int>(draws.Int(1, 3)),
-              static_cast<int>(draws.Int(1, std::min<int64_t>(blocks, 4))),
-              static_cast<Shard>(draws.Int(0, 2)), draws.Flip()};
-    } while (mesh.ranks() > 12);
-    ExpectTheResultOfOneDevice(experiment, mesh);
+    ExpectTheResultOfOneDevice(experiment, DrawMesh(draws, experiment));
+  }
+}
+
+Experiment Reproducible(Experiment experiment, int64_t micro_batch) {
+  experiment.recipe.reproducible = true;
+  experiment.recipe.micro_batch = micro_batch;
+  return Clipped(std::move(experiment));
+}
+
+void ExpectSameBits(const NamedValues& actual, const NamedValues& expected) {
+  for (const auto& [name, values] : expected) {
+    ASSERT_TRUE(std::ranges::equal(std::as_bytes(std::span(actual.at(name))),
+                                   std::as_bytes(std::span(values))))
+        << name;
+  }
+}
+
+TEST(ReproducibleJob, TrainsAsAnEagerLoopDoes) {
+  for (const Experiment& experiment : {DeepConvNet(), Gpt2OfThreeHeads(0.2)})
+    ExpectTheResultOfOneDevice(Reproducible(experiment, 2), {3, 1, 2});
+}
+
+TEST(ReproducibleJob, HasTheBitsOfOneDeviceOnEveryLayout) {
+  const std::vector<Parallelism> meshes = {{.data = 2},
+                                           {.data = 3, .shard = Shard::kOptimizer},
+                                           {.data = 5, .shard = Shard::kAll},
+                                           {.pipeline = 3},
+                                           {.recompute = true},
+                                           {3, 1, 2, Shard::kAll, true}};
+  for (const Experiment& plain : {Mlp(), DeepConvNet(), Gpt2OfThreeHeads(0.2), SmallLlama(true)}) {
+    for (const bool bf16 : {false, true}) {
+      Experiment experiment = Reproducible(plain, bf16 ? 5 : 2);
+      experiment.recipe.bf16 = bf16;
+      experiment.recipe.optimizer = AdamWConfig{};
+      const NamedValues alone = TrainCompiled(experiment);
+      for (const Parallelism& mesh : meshes) {
+        SCOPED_TRACE(absl::StrCat(Describe(mesh), bf16 ? " in bf16" : ""));
+        ExpectSameBits(TrainCompiled(experiment, mesh), alone);
+      }
+    }
+  }
+}
+
+TEST(ReproducibleJob, HasTheSameBitsOnAnyNumberOfThreads) {
+  const SequentialConfig convolutions = {
+      {layer::Conv2d{32, {3, 3}, {1, 1}, {1, 1}}, layer::BatchNorm{}, layer::Silu{},
+       layer::Conv2d{64, {3, 3}, {1, 1}, {1, 1}}, layer::BatchNorm{},
+       layer::Conv2d{20, {3, 3}, {2, 2}}, layer::Flatten{}, layer::Linear{kClasses}}};
+  for (const Experiment& large :
+       {WithConfig(convolutions, {DType::kF32, {3, 24, 24}}, {}),
+        WithConfig(Gpt2Config{kClasses, 96, 1, 2, 128, 0.1}, {DType::kI32, {96}}, {96})}) {
+    const Experiment experiment = Reproducible(large, 5);
+    const NamedValues alone = TrainCompiled(experiment);
+    ExpectSameBits(TrainCompiled(experiment, {}, /*threads=*/3), alone);
+    ExpectSameBits(TrainCompiled(experiment, {2, 1, 2, Shard::kAll}, /*threads=*/2), alone);
+  }
+}
+
+TEST(ReproducibleJob, RandomGraphsOnRandomMeshesHaveTheBitsOfOneDevice) {
+  for (int seed = 0; seed < 100 && !HasFailure(); ++seed) {
+    Draws draws(seed);
+    Experiment experiment = Reproducible(TangledExperiment(seed, draws), 1 + seed % 4);
+    experiment.recipe.bf16 = seed % 5 == 0;
+    const Parallelism mesh = DrawMesh(draws, experiment);
+    SCOPED_TRACE(absl::StrCat("seed ", seed, ", ", Describe(mesh)));
+    ExpectSameBits(TrainCompiled(experiment, mesh), TrainCompiled(experiment));
   }
 }
 

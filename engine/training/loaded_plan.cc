@@ -26,7 +26,7 @@ std::vector<FieldPort> FieldPortsOf(const Graph& graph) {
 }  // namespace
 
 LoadedPlan::LoadedPlan(const proto::Plan& plan, int rank, Device& device)
-    : rank_(rank), at_(MeshOf(plan).PointOf(rank)), workspace_(device) {
+    : rank_(rank), at_(MeshOf(plan).PointOf(rank)), workspace_(device, plan.reproducible()) {
   for (const proto::StateTensor& state : plan.state()) {
     const StateShards shards = ShardsOf(state);
     if (shards.IsIn(at_.stage))
@@ -81,6 +81,10 @@ LoadedProgram LoadedPlan::Load(const proto::Plan& plan, const proto::Program& pr
                             load_transfers(call.sends())});
     loaded.share = {std::min(loaded.share.begin, call.begin()),
                     std::max(loaded.share.end, call.end())};
+  }
+  if (program.turn() > 0) {
+    loaded.share.run = program.turn();
+    loaded.share.period = program.turn() * plan.data();
   }
   return loaded;
 }

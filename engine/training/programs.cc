@@ -43,6 +43,19 @@ std::vector<Round> MicroBatchRounds(int64_t batch, int64_t size, int replica,
   return rounds;
 }
 
+// Replicas take turns, so that each round of them all has consecutive micro-batches. Those that
+// have none left idle in the last.
+std::vector<Round> RoundsInTurn(int64_t batch, int64_t size, int replica, int replicas) {
+  const int64_t count = (batch + size - 1) / size;
+  std::vector<Round> rounds;
+  for (int64_t i = replica; i - replica < count; i += replicas) {
+    const int64_t end = std::min((i + 1) * size, batch);
+    rounds.push_back(i < count ? Round{i * size, end, end - i * size, i * size, count - 1 - i}
+                               : Round{batch, batch, size, 0, 0, /*is_idle=*/true});
+  }
+  return rounds;
+}
+
 void CheckSameSums(const StagePasses& a, const StagePasses& b) {
   const auto names = [](const StagePasses& stage) {
     std::set<std::string> all;
@@ -79,19 +92,7 @@ class ProgramBuilder {
 
   proto::Program Evaluate(int64_t batch) {
     return ForEachRank(batch, [&](const MeshPoint& at, proto::Schedule& schedule) {
-      const StagePasses& stage = graphs_.Passes(Phase::kEvaluate, batch, at.part)[at.stage];
-      const Round round = SharedRound(batch, at.replica, mesh_.data);
-      const bool is_last = at.stage + 1 == mesh_.pipeline;
-      proto::Call& call =
-          AddCall(schedule, round, Intern({Kind::kEvaluate, at.stage, at.part, batch}, [&] {
-                    const Graph& graph = stage.forward.graph;
-                    return BucketCollectives(is_last ? Chain(graph, graphs_.Totals(stage)) : graph);
-                  }));
-      AddTransfers(stage.forward, at.stage - 1, at.stage + 1, call);
-      if (is_last) return;
-      AddCall(schedule, round, Intern({Kind::kTotals, at.stage, at.part, batch}, [&] {
-                return BucketCollectives(graphs_.Totals(stage));
-              }));
+      AddEvaluation(batch, at, schedule);
     });
   }
 
@@ -116,10 +117,23 @@ class ProgramBuilder {
     auto operator<=>(const GraphKey&) const = default;
   };
 
+  int64_t PassSize(int64_t batch) const {
+    return std::min(batch, training_.recipe.micro_batch.value_or(batch));
+  }
+
+  std::vector<Round> RoundsOf(Phase phase, int64_t batch, int replica) const {
+    const Recipe& recipe = training_.recipe;
+    if (recipe.reproducible) return RoundsInTurn(batch, PassSize(batch), replica, mesh_.data);
+    if (recipe.micro_batch && phase == Phase::kTrain)
+      return MicroBatchRounds(batch, PassSize(batch), replica, mesh_);
+    return {SharedRound(batch, replica, mesh_.data)};
+  }
+
   proto::Program ForEachRank(
       int64_t batch, const std::function<void(const MeshPoint&, proto::Schedule&)>& fill) const {
     proto::Program program;
     program.set_batch(batch);
+    if (training_.recipe.reproducible) program.set_turn(PassSize(batch));
     for (int rank = 0; rank < mesh_.ranks(); ++rank) {
       const MeshPoint at = mesh_.PointOf(rank);
       proto::Schedule& schedule = *program.add_schedules();
@@ -163,14 +177,32 @@ class ProgramBuilder {
     add(pass.sends, to, *call.mutable_sends());
   }
 
+  void AddEvaluation(int64_t batch, const MeshPoint& at, proto::Schedule& schedule) {
+    const std::vector<Round> rounds = RoundsOf(Phase::kEvaluate, batch, at.replica);
+    if (rounds.size() > 1) throw Failure("a batch of ", batch, " is too large to evaluate at once");
+    const Round& round = rounds.front();
+    const StagePasses& stage = graphs_.Passes(Phase::kEvaluate, round.samples, at.part)[at.stage];
+    const bool is_last = at.stage + 1 == mesh_.pipeline;
+    const auto pass = [&] {
+      const Graph& whole = stage.forward.graph;
+      const Graph graph = round.is_idle ? WithoutSamples(whole) : whole;
+      return BucketCollectives(is_last ? Chain(graph, graphs_.Totals(stage)) : graph);
+    };
+    proto::Call& call =
+        AddCall(schedule, round,
+                Intern({Kind::kEvaluate, at.stage, at.part, round.samples, round.is_idle}, pass));
+    if (!round.is_idle) AddTransfers(stage.forward, at.stage - 1, at.stage + 1, call);
+    if (is_last) return;
+    AddCall(schedule, round, Intern({Kind::kTotals, at.stage, at.part, round.samples}, [&] {
+              return BucketCollectives(graphs_.Totals(stage));
+            }));
+  }
+
   // The first stage's last pass goes on into the update, so that gradients travel while it is still
   // running. The other stages have to send first, and then have time to spare.
   void AddStep(int64_t batch, const MeshPoint& at, proto::Schedule& schedule) {
-    const std::optional<int64_t>& micro_batch = training_.recipe.micro_batch;
-    const int64_t size = std::min(batch, micro_batch.value_or(batch));
-    const std::vector<Round> rounds = micro_batch
-                                          ? MicroBatchRounds(batch, size, at.replica, mesh_)
-                                          : std::vector{SharedRound(batch, at.replica, mesh_.data)};
+    const int64_t size = PassSize(batch);
+    const std::vector<Round> rounds = RoundsOf(Phase::kTrain, batch, at.replica);
     const StagePasses& full = graphs_.Passes(Phase::kTrain, size, at.part)[at.stage];
     const auto update = [&] { return graphs_.Update(full, at, (batch + size - 1) / size); };
     const int begin =
@@ -192,9 +224,8 @@ class ProgramBuilder {
                             updates ? batch : 0};
       proto::Call& call = AddCall(schedule, round, Intern(key, [&] {
                                     CheckSameSums(stage, full);
-                                    Graph graph =
-                                        round.is_idle ? WithoutSamples(pass.graph) : pass.graph;
-                                    if (graphs_.accumulates()) graph = Accumulate(std::move(graph));
+                                    Graph graph = graphs_.Accumulating(
+                                        round.is_idle ? WithoutSamples(pass.graph) : pass.graph);
                                     return updates ? WithUpdate(std::move(graph), update()) : graph;
                                   }));
       call.set_slot(turn.round % (mesh_.pipeline - at.stage));
@@ -212,7 +243,8 @@ class ProgramBuilder {
   // Replicas that run different graphs must not order a bucket differently among a pass's
   // collectives.
   Graph WithUpdate(Graph pass, const Graph& update) const {
-    if (training_.recipe.micro_batch && mesh_.shard == Shard::kAll)
+    const Recipe& recipe = training_.recipe;
+    if (recipe.reproducible || (recipe.micro_batch && mesh_.shard == Shard::kAll))
       return Chain(std::move(pass), BucketCollectives(update));
     return BucketCollectives(Chain(std::move(pass), update));
   }

@@ -21,6 +21,8 @@ struct Recipe {
   bool bf16 = false;  // Mixed precision, as MixPrecision has it.
   OptimizerConfig optimizer;
   std::optional<int64_t> micro_batch;
+  // Fixes the very bits, too. It needs a micro-batch, and a mesh that splits no tensor.
+  bool reproducible = false;
   std::optional<double> clip_norm;
   std::vector<std::string> frozen;    // Whole parameter names.
   std::vector<std::string> no_decay;  // Whole parameter names.

@@ -31,6 +31,7 @@ class Replica::Impl {
       : device_(device),
         groups_(std::move(groups)),
         seed_(plan.seed()),
+        eval_terms_(plan.reproducible() ? plan.data() : 0),
         plan_(plan, groups_.rank(), device),
         workspace_(plan_.workspace()) {
     workspace_.Allocate();
@@ -94,6 +95,21 @@ class Replica::Impl {
     Exchange(observer);
   }
 
+  void Evaluate(const Batch& batch, EvalSums& sums) {
+    Run(Find(Phase::kEvaluate, batch.global_size), 0, batch);
+    std::vector<float> terms(3 * eval_terms_);
+    if (terms.empty()) {
+      for (const char* name : {port::kLoss, port::kTargets, port::kCorrect})
+        terms.push_back(workspace_.Get<float>(name));
+    } else {
+      workspace_.Read(port::kEvalTerms, std::as_writable_bytes(std::span(terms)));
+    }
+    auto term = terms.begin();
+    for (double* sum : {&sums.loss, &sums.targets, &sums.correct}) {
+      for (size_t i = 0; i < terms.size() / 3; ++i) *sum += *term++;
+    }
+  }
+
   void Observe(StepObserver* observer) { observer_ = observer; }
   Workspace& workspace() { return workspace_; }
   int64_t sent_bytes() const { return sent_bytes_; }
@@ -129,13 +145,14 @@ class Replica::Impl {
     }
     workspace_.Write(field.name,
                      std::span(batch.fields[field.index])
-                         .subspan((samples.begin - batch.range.begin) * field.sample_bytes,
+                         .subspan(batch.range.Before(samples.begin) * field.sample_bytes,
                                   samples.size() * field.sample_bytes));
   }
 
   Device& device_;
   Groups groups_;
   uint64_t seed_;
+  size_t eval_terms_;  // Of each sum of an evaluation, or 0 if it comes added up.
   LoadedPlan plan_;
   Workspace& workspace_;
   std::vector<collective::Transfer> sends_;
@@ -174,15 +191,8 @@ void Replica::Observe(StepObserver* observer) { impl_->Observe(observer); }
 
 void Replica::SetVote(Vote vote) { impl_->SetVote(vote); }
 
-EvalSums Replica::Evaluate(const Batch& batch) {
-  Workspace& workspace = impl_->workspace();
-  EvalSums sums;
-  impl_->Supervise([&] {
-    impl_->Run(impl_->Find(Phase::kEvaluate, batch.global_size), 0, batch);
-    sums = {workspace.Get<float>(port::kLoss), workspace.Get<float>(port::kCorrect),
-            workspace.Get<float>(port::kTargets)};
-  });
-  return sums;
+void Replica::Evaluate(const Batch& batch, EvalSums& sums) {
+  impl_->Supervise([&] { impl_->Evaluate(batch, sums); });
 }
 
 void Replica::ReadState(const std::string& name, int64_t offset, std::span<std::byte> to) {

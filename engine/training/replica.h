@@ -33,7 +33,7 @@ struct StepResult {
   Vote carried;         // What any rank was voting for when it started the step.
 };
 
-// Sums over a global batch, the same on every replica.
+// Sums over global batches, the same on every replica.
 struct EvalSums {
   double loss = 0;
   double correct = 0;  // 0 under a loss that has no accuracy (kMse).
@@ -63,7 +63,9 @@ class Replica {
   void Observe(StepObserver* observer);
   // Every step that this rank starts from now on carries it.
   void SetVote(Vote vote);
-  EvalSums Evaluate(const Batch& batch);
+  // Adds the batch's sums to `sums`. In a reproducible plan, a batch has at most one micro-batch
+  // for each replica.
+  void Evaluate(const Batch& batch, EvalSums& sums);
 
   // Copy a range of this rank's shard of a state tensor, from its byte `offset`: see StateShards.
   void ReadState(const std::string& name, int64_t offset, std::span<std::byte> to);

@@ -1,7 +1,12 @@
 #include "engine/training/step_graphs.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "engine/ops/ops.h"
+#include "engine/ops/ordered_sums.h"
 #include "engine/passes/differentiate.h"
+#include "engine/passes/fuse.h"
 #include "engine/passes/localize.h"
 #include "engine/passes/mix_precision.h"
 #include "engine/passes/partition.h"
@@ -15,7 +20,18 @@ namespace lockstep {
 namespace {
 
 Graph InPrecisionOf(const Recipe& recipe, Graph graph) {
-  return recipe.bf16 ? MixPrecision(graph) : std::move(graph);
+  if (recipe.bf16) graph = MixPrecision(graph);
+  return recipe.reproducible ? JoinBiases(graph) : std::move(graph);
+}
+
+std::map<std::string, std::vector<std::string>> GradientTermsOf(const Graph& sums) {
+  std::map<std::string, std::vector<std::string>> terms;
+  for (const Port& sum : sums.outputs) {
+    if (sum.name.starts_with(port::kGradientPrefix))
+      terms[port::StateOf(sum.name)].push_back(sum.name);
+  }
+  for (auto& [parameter, names] : terms) std::ranges::sort(names);
+  return terms;
 }
 
 // Tensor parallelism is only this: state is marked as sharded, and the partitioner does the rest.
@@ -37,9 +53,13 @@ Graph PartOf(const Graph& graph, const Parallelism& mesh, int part) {
 }  // namespace
 
 SumsGraph TrainingSums(const Graph& forward, const Training& training) {
-  SumsGraph sums = ExtractSums(
-      InPrecisionOf(training.recipe, Simplify(Differentiate(Simplify(forward), training.parameters,
-                                                            training.mesh.stage_of_block))));
+  std::vector<int> stages = training.mesh.stage_of_block;
+  if (training.recipe.reproducible) {  // As if a pipeline were cut wherever one could be.
+    stages.resize(LastBlock(forward) + 1);
+    std::iota(stages.begin(), stages.end(), 0);
+  }
+  SumsGraph sums = ExtractSums(InPrecisionOf(
+      training.recipe, Simplify(Differentiate(Simplify(forward), training.parameters, stages))));
   sums.graph = PartitionTensors(std::move(sums.graph), training);
   sums.graph = (training.mesh.recompute ? RecomputeBlocks : RemakePointwiseValues)(sums.graph);
   return sums;
@@ -51,7 +71,8 @@ StepGraphs::StepGraphs(const Training& training, int64_t largest_batch)
     if (shards.over_data) sharded_.insert(name);
   }
   const std::optional<int64_t>& micro_batch = training.recipe.micro_batch;
-  accumulates_ = micro_batch && largest_batch > *micro_batch * mesh_.data;
+  accumulates_ =
+      training.recipe.reproducible || (micro_batch && largest_batch > *micro_batch * mesh_.data);
   if (mesh_.shard == Shard::kOptimizer)
     span_ = accumulates_ || mesh_.pipeline > 1 ? GatherSpan::kStep : GatherSpan::kGraph;
 }
@@ -65,6 +86,7 @@ const Graph& StepGraphs::OverTensor(Phase phase, int64_t samples) {
     return graph = PartitionTensors(InPrecisionOf(training_.recipe, Simplify(forward)), training_);
   SumsGraph sums = TrainingSums(forward, training_);
   folded_ = std::move(sums.folded);
+  if (training_.recipe.reproducible) gradient_terms_ = GradientTermsOf(sums.graph);
   return graph = std::move(sums.graph);
 }
 
@@ -78,7 +100,8 @@ Graph StepGraphs::OverData(Graph graph, Phase phase) const {
   if (mesh_.data == 1) return graph;
   if (!sharded_.empty())
     graph = GatherWeights(graph, sharded_, phase == Phase::kTrain ? span_ : GatherSpan::kSection);
-  if (phase == Phase::kTrain && training_.recipe.micro_batch) {
+  const Recipe& recipe = training_.recipe;
+  if (recipe.reproducible || (phase == Phase::kTrain && recipe.micro_batch)) {
     graph = SumOverRanks(graph);
   } else {
     for (const auto& [name, value] : graph.inputs) {
@@ -87,7 +110,8 @@ Graph StepGraphs::OverData(Graph graph, Phase phase) const {
     }
   }
   const auto scatter_at_once = [&](const std::string& sum) {
-    const bool scatters = mesh_.shard == Shard::kAll && sharded_.contains(port::StateOf(sum));
+    const bool scatters =
+        !recipe.reproducible && mesh_.shard == Shard::kAll && sharded_.contains(port::StateOf(sum));
     return scatters ? std::optional(Placement::Sharded(0)) : std::nullopt;
   };
   return Partition(graph, mesh_.data, {.place_output = scatter_at_once});
@@ -108,10 +132,23 @@ const std::vector<StagePasses>& StepGraphs::Passes(Phase phase, int64_t samples,
   return stages;
 }
 
+Graph StepGraphs::Accumulating(Graph pass) const {
+  if (training_.recipe.reproducible && mesh_.data > 1)
+    return AccumulateInOrder(std::move(pass), mesh_.data);
+  return accumulates_ ? Accumulate(std::move(pass)) : std::move(pass);
+}
+
+// As the stage's last pass leaves them.
+Graph StepGraphs::SumsOf(const StagePasses& stage) const {
+  Graph sums = SumsAsInputs({&stage.forward.graph, &stage.backward.graph});
+  if (!training_.recipe.reproducible || mesh_.data == 1) return sums;
+  return PlaceAsOrderedTotals(std::move(sums), mesh_.data);
+}
+
 Graph StepGraphs::Begin(const StagePasses& stage) const {
-  const std::vector<const Graph*> graphs = {&stage.forward.graph, &stage.backward.graph};
-  Graph gathers = Partition(GatherForStep(graphs), mesh_.data);
-  return accumulates_ ? Chain(std::move(gathers), ZeroInputs(SumsAsInputs(graphs))) : gathers;
+  Graph gathers =
+      Partition(GatherForStep({&stage.forward.graph, &stage.backward.graph}), mesh_.data);
+  return accumulates_ ? Chain(std::move(gathers), ZeroInputs(SumsOf(stage))) : gathers;
 }
 
 Graph StepGraphs::Update(const StagePasses& stage, const MeshPoint& at,
@@ -123,7 +160,8 @@ Graph StepGraphs::Update(const StagePasses& stage, const MeshPoint& at,
                            .folded = folded_,
                            .micro_batches = micro_batches,
                            .sharded = sharded_,
-                           .model_group = mesh_.ModelGroup()};
+                           .model_group = mesh_.ModelGroup(),
+                           .gradient_terms = gradient_terms_};
   if (at.part > 0) options.counted_elsewhere.insert(port::kLoss);
   for (const std::string& name : training_.parameters) {
     const StateShards& shards = training_.state.at(name);
@@ -131,23 +169,28 @@ Graph StepGraphs::Update(const StagePasses& stage, const MeshPoint& at,
     if (at.stage != shards.stages.front() || (at.part > 0 && !shards.over_tensor.sharded()))
       options.counted_elsewhere.insert(name);
   }
-  return Partition(
-      UpdateGraph(SumsAsInputs({&stage.forward.graph, &stage.backward.graph}), options), mesh_.data,
-      {.place_output = [&](const std::string& name) { return RowsOf(name); }});
+  return Partition(UpdateGraph(SumsOf(stage), options), mesh_.data,
+                   {.place_output = [&](const std::string& name) { return RowsOf(name); }});
 }
 
 Graph StepGraphs::Totals(const StagePasses& stage) const {
   const Graph& sums = stage.forward.graph;
   const TensorType scalar = {DType::kF32, {}};
+  const bool keeps_terms = training_.recipe.reproducible;
   Trace trace;
   std::vector<std::pair<std::string, Tensor>> totals;
   for (const char* name : {port::kLoss, port::kTargets, port::kCorrect}) {
     const Port* sum = FindPort(sums.outputs, name);
-    totals.emplace_back(
-        name, sum == nullptr
-                  ? Full(scalar, 0)
-                  : Replicate(trace.Input(name, scalar, sums.values[sum->value].placement)));
+    if (sum == nullptr) {
+      totals.emplace_back(name, Full({DType::kF32, keeps_terms ? Shape{mesh_.data} : Shape{}}, 0));
+      continue;
+    }
+    const Tensor own = trace.Input(name, scalar, sums.values[sum->value].placement);
+    totals.emplace_back(name, keeps_terms ? GatherTerms(own, mesh_.data) : Replicate(own));
   }
+  if (keeps_terms)
+    totals = {
+        {port::kEvalTerms, Concat({totals[0].second, totals[1].second, totals[2].second}, 0)}};
   for (const auto& [name, total] : totals)
     trace.Output(name, mesh_.pipeline > 1 ? AllReduce(total, kPipelineGroup) : total);
   return Partition(trace.Finish(), mesh_.data);

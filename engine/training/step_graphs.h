@@ -41,11 +41,12 @@ class StepGraphs {
   // `largest_batch` settles what all programs must share.
   StepGraphs(const Training& training, int64_t largest_batch);
 
-  // Whether sums are added up in ports, which Begin clears.
-  bool accumulates() const { return accumulates_; }
-
   // Under a micro-batch, each replica runs `samples` of its own. Otherwise they share them.
   const std::vector<StagePasses>& Passes(Phase phase, int64_t samples, int part);
+
+  // A training pass as it runs. If a step has several, sums are added up in ports, which Begin
+  // clears.
+  Graph Accumulating(Graph pass) const;
 
   // What comes before a stage's first pass. It may have no nodes.
   Graph Begin(const StagePasses& stage) const;
@@ -58,6 +59,7 @@ class StepGraphs {
  private:
   const Graph& OverTensor(Phase phase, int64_t samples);
   Graph OverData(Graph graph, Phase phase) const;
+  Graph SumsOf(const StagePasses& stage) const;
   Placement RowsOf(const std::string& state) const;
 
   const Training& training_;
@@ -66,6 +68,7 @@ class StepGraphs {
   bool accumulates_ = false;
   GatherSpan span_ = GatherSpan::kSection;
   std::vector<FoldedState> folded_;
+  std::map<std::string, std::vector<std::string>> gradient_terms_;  // As UpdateOptions has them.
   std::map<std::pair<Phase, int64_t>, Graph> over_tensor_;
   std::map<std::tuple<Phase, int64_t, int>, std::vector<StagePasses>> passes_;
 };

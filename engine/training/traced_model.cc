@@ -202,6 +202,8 @@ Training TracedModel::Arrange(const Recipe& recipe, const Parallelism& mesh) con
 }
 
 proto::Plan TracedModel::Compile(const Recipe& recipe, const Workload& workload) const {
+  if (recipe.reproducible && (!recipe.micro_batch || workload.mesh.tensor > 1))
+    throw BadInput("a reproducible job needs a micro-batch, and cannot split its tensors");
   Training training = Arrange(recipe, workload.mesh);
   training.forward = [&training, trace = training.forward](Phase phase, int64_t samples) {
     Graph forward = trace(phase, samples);
@@ -213,6 +215,7 @@ proto::Plan TracedModel::Compile(const Recipe& recipe, const Workload& workload)
   plan.set_tensor(workload.mesh.tensor);
   plan.set_pipeline(workload.mesh.pipeline);
   plan.set_seed(recipe.seed);
+  plan.set_reproducible(recipe.reproducible);
   AddGroups(training, plan);
   const Graph initialize = AddState(*module_, training, workload, plan);
   AddPrograms(training, initialize,

@@ -4,6 +4,7 @@
 #include "kernels/base/os/cpus.h"
 #include "kernels/cpu/direct/batch_norm.h"
 #include "kernels/cpu/in_pieces.h"
+#include "kernels/cpu/in_tiles.h"
 #include "kernels/cpu/onednn/bf16.h"
 #include "kernels/cpu/onednn/kernels.h"
 #include "kernels/cpu/simd/kernels.h"
@@ -40,9 +41,11 @@ class CpuDevice final : public HostDevice {
   std::string name() const override { return "cpu"; }
 
   void ChooseLayouts(KernelSpec& spec) const override {
-    if (cpu::RunsInPieces(spec, threads_)) return cpu::ChooseLayoutsInPieces(spec, kPlain);
+    if (WidensInPieces(spec)) return cpu::ChooseLayoutsInPieces(spec, kPlain);
     if (bf16_products_ && cpu::SuitsBf16Products(spec)) {
       cpu::WidenAllButFactors(spec);
+      if (spec.reproducible && kernel::IsAnyOf<kernel::ConvWeightGrad>(spec.op))
+        Widen(spec.outputs[0]);
     } else if (kernel::MixesFloats(spec.op) &&
                !kernel::IsAnyOf<kernel::BatchNorm, kernel::BatchNormGrad>(spec.op)) {
       WidenAll(spec);
@@ -51,11 +54,18 @@ class CpuDevice final : public HostDevice {
   }
 
   std::unique_ptr<Kernel> Prepare(const KernelSpec& spec) override {
-    if (cpu::RunsInPieces(spec, threads_)) return cpu::PrepareInPieces(spec, threads_, kPlain);
-    return kPlain.prepare(spec, threads_);
+    if (WidensInPieces(spec)) return cpu::PrepareInPieces(spec, threads_, kPlain);
+    if (!spec.reproducible || !cpu::DependsOnThreads(spec)) return kPlain.prepare(spec, threads_);
+    if (kernel::IsAnyOf<kernel::Matmul>(spec.op) && spec.outputs[0].rank() == 2)
+      return cpu::PrepareProductInTiles(spec, threads_, kPlain);
+    return cpu::PrepareInPlainPieces(spec, threads_, kPlain);
   }
 
  private:
+  bool WidensInPieces(const KernelSpec& spec) const {
+    return cpu::WidensInPieces(spec, spec.reproducible ? 1 : threads_);
+  }
+
   int threads_;
   bool bf16_products_;
 };

@@ -47,10 +47,73 @@ TEST_P(CpuKernel, MatchesTheReferenceInBf16) {
   }
 }
 
+TEST_P(CpuKernel, CanGiveTheSameBitsOnAnyNumberOfThreads) {
+  const KernelCases& cases = CaseTable()[GetParam()];
+  for (int seed = 0; seed < cases.count; ++seed) {
+    Case test = CaseOf(cases, seed, seed % 3 == 2 ? DType::kBf16 : DType::kF32);
+    test.reproducible = true;
+    ASSERT_EQ(FaultOnOneToThreeThreads(test), "") << "seed " << seed;
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, CpuKernel, ::testing::Range<size_t>(0, CaseTable().size()),
                          [](const auto& row) {
                            return std::string(CaseTable()[row.param].kernel);
                          });
+
+std::vector<float> Noise(int64_t count) {
+  Dice dice(count);
+  std::vector<float> values(count);
+  for (float& value : values) value = static_cast<float>(dice.Uniform(-1, 1));
+  return values;
+}
+
+// The outputs of a kernel on f32 operands that are too large for the reference.
+std::vector<std::vector<float>> RunOnNoise(const kernel::Any& op, const std::vector<Shape>& inputs,
+                                           const std::vector<Shape>& outputs, int threads) {
+  const std::unique_ptr<Device> device = MakeCpuDevice(threads);
+  KernelSpec spec = {.op = op, .reproducible = true};
+  std::vector<std::vector<float>> values;
+  std::vector<Buffer> buffers;
+  for (const auto* shapes : {&inputs, &outputs}) {
+    for (const Shape& shape : *shapes) {
+      (shapes == &inputs ? spec.inputs : spec.outputs)
+          .push_back(TensorDesc::RowMajor(DType::kF32, shape));
+      buffers.push_back({values.emplace_back(Noise(NumElements(shape))).data()});
+    }
+  }
+  device->ChooseLayouts(spec);
+  const std::unique_ptr<Kernel> kernel = device->Prepare(spec);
+  const std::unique_ptr<Allocation> scratch = device->Allocate(kernel->scratch_bytes());
+  const std::span<const Buffer> all = buffers;
+  kernel->Enqueue(device->stream(),
+                  {all.first(inputs.size()), all.subspan(inputs.size()), scratch->buffer()});
+  return {values.begin() + std::ssize(inputs), values.end()};
+}
+
+TEST(CpuDevice, LargeKernelsCanGiveTheSameBitsOnAnyNumberOfThreads) {
+  const kernel::Conv same = {{.padding = {1, 1}}};
+  const kernel::Conv strided = {{{2, 2}, {1, 1}}};
+  const Shape image = {6, 64, 20, 20};
+  const Shape halved = {6, 64, 10, 10};
+  const Shape filters = {64, 64, 3, 3};
+  const std::vector<std::tuple<kernel::Any, std::vector<Shape>, std::vector<Shape>>> rows = {
+      {kernel::Matmul{}, {{40, 9000}, {9000, 50}}, {{40, 50}}},
+      {kernel::Matmul{}, {{700, 600}, {600, 1100}, {700, 1100}}, {{700, 1100}}},
+      {same, {image, filters}, {image}},
+      {same, {{6, 3, 20, 20}, {64, 3, 3, 3}}, {image}},
+      {strided, {image, filters}, {halved}},
+      {kernel::ConvInputGrad{same}, {image, filters}, {image}},
+      {kernel::ConvInputGrad{strided}, {halved, filters}, {image}},
+      {kernel::ConvWeightGrad{same}, {image, image}, {filters, {64}}},
+      {kernel::ConvWeightGrad{strided}, {image, halved}, {filters, {64}}},
+      {kernel::BatchNorm{}, {image, {64}, {64}}, {image, {64}, {64}}}};
+  for (const auto& [op, inputs, outputs] : rows) {
+    const auto alone = RunOnNoise(op, inputs, outputs, 1);
+    for (const int threads : {2, 5})
+      EXPECT_TRUE(RunOnNoise(op, inputs, outputs, threads) == alone) << NameOf(op) << threads;
+  }
+}
 
 TEST(CpuDevice, OneVariableHoldsAllKernelsToAvx2) {
   const char* limit = std::getenv("ONEDNN_MAX_CPU_ISA");
@@ -98,14 +161,17 @@ TEST(CpuDevice, AWideProductIsWholeOnAnyNumberOfThreads) {
     for (int64_t i = 0; i < kColumns; ++i) expected.push_back(b[row * kPitch + i] + b[i]);
   }
   const TensorDesc y = TensorDesc::RowMajor(DType::kF32, {kRows, kColumns});
-  for (const int threads : {1, 2, 6}) {
+  for (const auto& [threads, reproducible] :
+       {std::pair{1, false}, {2, false}, {6, false}, {3, true}}) {
     const std::unique_ptr<Device> device = MakeCpuDevice(threads);
     const std::unique_ptr<Kernel> kernel =
         device->Prepare({kernel::Matmul{},
                          {TensorDesc::RowMajor(y.dtype, {kRows, kDepth}),
                           {y.dtype, {kDepth, kColumns}, {kPitch, 1}},
                           {y.dtype, y.shape, {0, 1}}},
-                         {y}});
+                         {y},
+                         /*alignment=*/1,
+                         reproducible});
     const std::unique_ptr<Allocation> scratch = device->Allocate(kernel->scratch_bytes());
     std::vector<float> product(expected.size());
     const std::array inputs = {Buffer{a.data()}, Buffer{b.data()}, Buffer{b.data()}};

@@ -26,6 +26,7 @@ struct Cut {
   std::string_view inputs;
   std::string_view outputs;
   int axis = 0;  // The pieces are runs along it, within one index of the axis before it.
+  bool widens = true;
 
   bool Splits(const KernelSpec& spec, size_t operand) const {
     const size_t first_output = spec.inputs.size();
@@ -41,10 +42,17 @@ std::optional<Cut> CutOf(const KernelSpec& spec) {
   if (IsAnyOf<Attention, AttentionGrad>(op)) return Cut{"ssssss", "sss", 1};
   if (IsAnyOf<LayerNorm>(op)) return Cut{"s--", "sss"};
   if (IsAnyOf<LayerNormGrad>(op)) return Cut{"ss-ss", "s--"};
-  // Larger filters would cost more to lay out for each piece than the pieces save.
-  if (IsAnyOf<Conv>(op) && HasFewChannels(spec)) return Cut{"s--", "s"};
-  if (IsAnyOf<ConvWeightGrad>(op) && HasFewChannels(spec)) return Cut{"ss", "--"};
+  if (IsAnyOf<Conv, ConvInputGrad>(op)) return Cut{"s--", "s"};
+  if (IsAnyOf<ConvWeightGrad>(op)) return Cut{"ss", "--"};
+  if (IsAnyOf<Matmul>(op)) return Cut{"sss", "s"};  // Of a stack of matrices.
   return std::nullopt;
+}
+
+bool GainsByWidening(const KernelSpec& spec) {
+  using namespace kernel;
+  // Larger filters would cost more to lay out for each piece than the pieces save.
+  if (IsAnyOf<Conv, ConvWeightGrad>(spec.op)) return HasFewChannels(spec);
+  return !IsAnyOf<ConvInputGrad, Matmul>(spec.op);
 }
 
 template <typename Spec>
@@ -56,7 +64,7 @@ auto& OperandOf(Spec& spec, size_t operand) {
 size_t OperandCount(const KernelSpec& spec) { return spec.inputs.size() + spec.outputs.size(); }
 
 bool IsStaged(const KernelSpec& spec, const Cut& cut, size_t operand) {
-  return cut.Splits(spec, operand) && OperandOf(spec, operand).dtype == DType::kBf16;
+  return cut.widens && cut.Splits(spec, operand) && OperandOf(spec, operand).dtype == DType::kBf16;
 }
 
 // The kernels for a piece of one size, on one thread.
@@ -132,12 +140,15 @@ class KernelInPieces final : public Kernel {
       : spec_(std::move(spec)), cut_(cut), run_(spec_.inputs[0].shape[cut.axis]) {
     const int64_t runs = cut.axis == 0 ? 1 : spec_.inputs[0].shape[0];
     int64_t split_floats = 0;
+    int64_t whole_floats = 0;
     for (size_t i = 0; i < OperandCount(spec_); ++i) {
       const int64_t elements = OperandOf(spec_, i).elements();
-      if (cut.Splits(spec_, i)) split_floats += elements;
+      (cut.Splits(spec_, i) ? split_floats : whole_floats) += elements;
       if (IsSum(i)) sum_floats_ += RoundUp(elements, kBufferAlignment / SizeOf(DType::kF32));
     }
-    const int64_t fitting = kPieceBytes / SizeOf(DType::kF32) * runs * run_ / split_floats;
+    // Every piece goes through all of the other operands, which must stay a small part of its work.
+    const int64_t piece_floats = std::max(kPieceBytes / SizeOf(DType::kF32), 2 * whole_floats);
+    const int64_t fitting = piece_floats * runs * run_ / split_floats;
     length_ = std::clamp<int64_t>(fitting, 1, (run_ + 1) / 2);
     pieces_in_run_ = (run_ + length_ - 1) / length_;
     pieces_ = runs * pieces_in_run_;
@@ -229,9 +240,9 @@ class KernelInPieces final : public Kernel {
 
 }  // namespace
 
-bool RunsInPieces(const KernelSpec& spec, int threads) {
+bool WidensInPieces(const KernelSpec& spec, int threads) {
   const std::optional<Cut> cut = CutOf(spec);
-  if (!cut) return false;
+  if (!cut || !GainsByWidening(spec)) return false;
   bool has_bf16 = false;
   for (size_t i = 0; i < OperandCount(spec); ++i) {
     if (OperandOf(spec, i).elements() == 0) return false;
@@ -258,6 +269,13 @@ void ChooseLayoutsInPieces(KernelSpec& spec, const PlainKernels& plain) {
 std::unique_ptr<Kernel> PrepareInPieces(const KernelSpec& spec, int threads,
                                         const PlainKernels& plain) {
   return std::make_unique<KernelInPieces>(spec, CutOf(spec).value(), threads, plain);
+}
+
+std::unique_ptr<Kernel> PrepareInPlainPieces(const KernelSpec& spec, int threads,
+                                             const PlainKernels& plain) {
+  Cut cut = CutOf(spec).value();
+  cut.widens = false;
+  return std::make_unique<KernelInPieces>(spec, cut, threads, plain);
 }
 
 }  // namespace lockstep::cpu

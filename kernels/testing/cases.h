@@ -28,7 +28,8 @@ struct Case {
   kernel::Any op;
   std::vector<HostTensor> inputs;
   std::vector<Output> outputs;
-  bool aligned = false;  // Whether the kernel is promised operands at kBufferAlignment.
+  bool aligned = false;       // Whether the kernel is promised operands at kBufferAlignment.
+  bool reproducible = false;  // As KernelSpec's.
 };
 
 struct KernelCases {

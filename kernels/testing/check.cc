@@ -71,7 +71,7 @@ void CheckLayouts(const KernelSpec& asked, const KernelSpec& chosen) {
 }  // namespace
 
 KernelSpec ChooseSpec(const Device& device, const Case& test) {
-  KernelSpec asked = {test.op};
+  KernelSpec asked = {.op = test.op, .reproducible = test.reproducible};
   for (const HostTensor& input : test.inputs) asked.inputs.push_back(input.desc);
   for (const Output& output : test.outputs) {
     asked.outputs.push_back(TensorDesc::RowMajor(output.desc.dtype, output.desc.shape));
@@ -157,20 +157,21 @@ void CompareOutput(const Case& test, size_t number, const HostTensor& actual,
   }
 }
 
-void CheckKernel(Device& device, const KernelSpec& spec, const Case& test,
-                 const std::vector<HostTensor>& expected) {
+std::vector<HostTensor> CheckKernel(Device& device, const KernelSpec& spec, const Case& test,
+                                    const std::vector<HostTensor>& expected) {
   std::vector<HostTensor> inputs = test.inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].desc != spec.inputs[i]) inputs[i] = inputs[i].As(spec.inputs[i]);
   }
   const std::unique_ptr<Kernel> kernel = device.Prepare(spec);
-  const std::vector<HostTensor> first = RunGuarded(device, *kernel, spec, test, inputs, 0);
+  std::vector<HostTensor> first = RunGuarded(device, *kernel, spec, test, inputs, 0);
   const std::vector<HostTensor> second = RunGuarded(device, *kernel, spec, test, inputs, 3);
   for (size_t i = 0; i < expected.size(); ++i) {
     const bool widened = first[i].desc.dtype != expected[i].desc.dtype;
     CompareOutput(test, i, widened ? first[i].As(expected[i].desc) : first[i], expected[i]);
     if (first[i].bytes != second[i].bytes) throw Failure("output ", i, " differs when run again");
   }
+  return first;
 }
 
 std::string Describe(const KernelSpec& spec) {
@@ -202,11 +203,16 @@ std::string FindFault(std::span<Device* const> devices, const Case& test) {
   layouts.reserve(test.outputs.size());
   for (const Output& output : test.outputs) layouts.push_back(output.desc);
   const std::vector<HostTensor> expected = RunReference(test.op, test.inputs, layouts);
+  std::vector<HostTensor> first_results;
   for (size_t i = 0; i < devices.size(); ++i) {
     KernelSpec spec;
     try {
       spec = ChooseSpec(*devices[i], test);
-      CheckKernel(*devices[i], spec, test, expected);
+      const std::vector<HostTensor> results = CheckKernel(*devices[i], spec, test, expected);
+      if (i == 0) first_results = results;
+      if (test.reproducible &&
+          !std::ranges::equal(results, first_results, {}, &HostTensor::bytes, &HostTensor::bytes))
+        throw Failure("gives other bits than device 0");
     } catch (const Error& error) {
       return absl::StrCat("device ", i, " (", devices[i]->name(), "): ", error.what(),
                           Describe(spec));

@@ -194,6 +194,7 @@ Recipe RecipeOf(const proto::Job& job, const std::vector<std::string>& parameter
       .loss = LossOf(job),
       .bf16 = job.train().precision() == "bf16",
       .optimizer = OptimizerFrom(job.optimizer()),
+      .reproducible = job.train().reproducible(),
       .frozen = MatchParameters(job.model().freeze(), "model.freeze", parameters, origins),
       .no_decay =
           MatchParameters(job.optimizer().no_decay(), "optimizer.no_decay", parameters, origins),

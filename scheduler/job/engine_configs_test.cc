@@ -77,14 +77,14 @@ TEST(EngineConfigs, SequencesKeepTheirGlobs) {
 TEST(EngineConfigs, TheRecipeHoldsWholeParameterNames) {
   const proto::Job job =
       LoadText(kImageJob,
-               {"seed=3", "train.precision=bf16", "train.loss=mse", "train.micro_batch=4",
-                "train.clip_norm=2", "model.freeze=[0.*, 0.bias]",
+               {"seed=3", "train.reproducible=true", "train.precision=bf16", "train.loss=mse",
+                "train.micro_batch=4", "train.clip_norm=2", "model.freeze=[0.*, 0.bias]",
                 "optimizer={betas: [0.1, 0.2], eps: 0.3, weight_decay: 0.4, no_decay: '*.bias'}"})
           .job;
   EXPECT_THAT(RecipeOf(job, TwoLayers()),
               FieldsAre(3, Loss::kMse, true,
-                        testing::VariantWith<AdamWConfig>(FieldsAre(0.1, 0.2, 0.3, 0.4)), 4, 2,
-                        ElementsAre("0.weight", "0.bias"), ElementsAre("0.bias", "10.bias")));
+                        testing::VariantWith<AdamWConfig>(FieldsAre(0.1, 0.2, 0.3, 0.4)), 4, true,
+                        2, ElementsAre("0.weight", "0.bias"), ElementsAre("0.bias", "10.bias")));
   const proto::Job sgd =
       LoadText(kImageJob, {"optimizer={type: sgd, momentum: 0.9, nesterov: on}"}).job;
   EXPECT_THAT(std::get<SgdConfig>(RecipeOf(sgd, TwoLayers()).optimizer), FieldsAre(0.9, true, 0));

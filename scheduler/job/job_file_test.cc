@@ -50,6 +50,7 @@ train:
   loss: cross_entropy
   precision: f32
   tf32: false
+  reproducible: false
   clip_norm: null
   eval_every: null
   eval_samples: null
@@ -172,6 +173,22 @@ TEST(JobFile, AnUnknownKeyGetsItsLineAndTheNearestKey) {
             "job.yaml:9:3: unknown key \"optimizer.learning_rate\". Did you mean \"lr\"?");
 }
 
+TEST(JobFile, AReproducibleJobGetsAMicroBatchFromItsOwnKeys) {
+  const auto micro_batch = [](const std::string& key) {
+    return LoadText(kImageJob, {"train.reproducible=true", key}).job.train().micro_batch();
+  };
+  EXPECT_EQ(micro_batch("cluster.workers=3"), 16);
+  EXPECT_EQ(micro_batch("train.micro_batch=5"), 5);
+  EXPECT_EQ(micro_batch("train.batch=1"), 1);
+  // Batch norm could not train on the one sample that 2 or 3 would leave.
+  EXPECT_EQ(micro_batch("train.batch=7"), 4);
+}
+
+TEST(JobFile, AReproducibleJobCannotSplitItsTensors) {
+  EXPECT_THAT(Refusal(kImageJob, {"train.reproducible=true", "parallel.tensor=2"}),
+              HasSubstr("cannot go with \"train.reproducible\""));
+}
+
 TEST(JobFile, AMissingKeyGetsItsSectionsLine) {
   EXPECT_THAT(Refusal("model: {layers: [relu]}\n\ndata:\n  shuffle: no\n"),
               StartsWith("job.yaml:3:1: missing key \"data.train\""));
@@ -184,7 +201,7 @@ TEST(JobFile, EachMistakeIsRefusedWithItsCause) {
       {"train.bacth=1", "Did you mean \"batch\"?"},
       {"train.lr=1", "Did you mean the job's \"optimizer.lr\"?"},
       {"batch_size=1", "Did you mean the job's \"train.batch\"?"},
-      {"train.reproducible=true", "unknown key \"train.reproducible\". The keys here are batch,"},
+      {"train.verbose=true", "unknown key \"train.verbose\". The keys here are batch,"},
       {"train.precision=fp16", "must be one of f32, bf16, not \"fp16\""},
       {"sync=null", "unknown key \"sync\""},
       {"checkpoint.every=0", "a number of steps, or a duration"},

@@ -110,6 +110,31 @@ void CompleteRunLength(proto::Train& train, const Origins& origins) {
   }
 }
 
+// Enough micro-batches for a few workers, each small enough for one. Batch norm cannot train on a
+// lone sample, so where samples are not sequences, none is left over.
+int32_t ReproducibleMicroBatch(const proto::Job& job) {
+  constexpr int32_t kMicroBatches = 8;
+  constexpr int32_t kMostTokens = 4096;
+  const int32_t batch = job.train().batch();
+  const int32_t length = std::max(job.data().text().length(), job.data().tokens().length());
+  int32_t size = (batch + kMicroBatches - 1) / kMicroBatches;
+  if (length > 0) return std::clamp(kMostTokens / length, 1, size);
+  while (size < batch && (size == 1 || batch % size == 1)) ++size;
+  return size;
+}
+
+void CompleteReproducible(proto::Job& job, const Origins& origins) {
+  if (!job.train().reproducible()) return;
+  if (job.parallel().tensor() > 1) {
+    throw origins.ErrorAt(
+        "parallel.tensor",
+        "\"parallel.tensor\" splits the sums inside a layer, so it cannot go with "
+        "\"train.reproducible\". Use \"parallel.shard\" or \"parallel.pipeline\"");
+  }
+  if (!job.train().has_micro_batch())
+    job.mutable_train()->set_micro_batch(ReproducibleMicroBatch(job));
+}
+
 void CheckUpdates(const proto::Job& job, const Origins& origins) {
   if (job.optimizer().sgd().nesterov() && job.optimizer().sgd().momentum() == 0) {
     throw origins.ErrorAt("optimizer.nesterov",
@@ -182,6 +207,7 @@ void ApplyRules(LoadedJob& loaded) {
   CompleteData(*job.mutable_data(), job.model(), loaded.origins);
   CompleteRunLength(*job.mutable_train(), loaded.origins);
   CheckUpdates(job, loaded.origins);
+  CompleteReproducible(job, loaded.origins);
   if (job.cluster().has_workers()) {
     CheckLayout(loaded, job.cluster().workers(),
                 absl::StrCat("\"cluster.workers\" is ", job.cluster().workers(), " (",

@@ -148,6 +148,8 @@ void JobPlanner::CheckEachBatchCanTrain() const {
 // A micro-batch is there because the batch does not fit in memory, so evaluation keeps to it too.
 int64_t JobPlanner::EvalBatch(const Layout& layout) const {
   const int64_t batch = job_.train().batch();
+  if (recipe_.reproducible)  // Its passes must be the same on any number of replicas.
+    return std::min(batch, recipe_.micro_batch.value_or(batch)) * layout.mesh.data;
   return std::min(batch, layout.micro_batch.value_or(batch) * layout.mesh.data);
 }
 

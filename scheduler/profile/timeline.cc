@@ -9,7 +9,7 @@ namespace lockstep {
 namespace {
 
 std::string OpOf(const Step& step) {
-  constexpr std::array kCollectives = {"all_reduce", "all_gather", "reduce_scatter"};
+  constexpr std::array kCollectives = {"all_reduce", "all_gather", "reduce_scatter", "all_to_all"};
   if (step.kind == Step::Kind::kKernel) return std::string(kernel::NameOf(step.spec.op));
   return absl::StrCat(kCollectives.at(static_cast<size_t>(step.collective.kind)), " (",
                       step.collective.group, ")");

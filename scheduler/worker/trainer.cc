@@ -234,10 +234,7 @@ double Trainer::Evaluate(int64_t step, const std::stop_token& stop) {
   EvalSums total;
   for (int64_t index = 0; index < sampler.steps_per_epoch(); ++index) {
     ThrowIfStopped(stop);
-    const EvalSums sums = replica_->Evaluate(loader.Next());
-    total.loss += sums.loss;
-    total.correct += sums.correct;
-    total.targets += sums.targets;
+    replica_->Evaluate(loader.Next(), total);
   }
   proto::EvalMetrics metrics;
   metrics.set_step(step);

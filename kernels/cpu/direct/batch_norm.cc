@@ -18,7 +18,10 @@ class BatchNormKernel final : public Kernel {
         dtype_(spec.inputs[0].dtype),
         channels_(spec.inputs[0].shape[1]),
         rows_(channels_ == 0 ? 0 : spec.inputs[0].elements() / channels_),
-        threads_(ThreadsFor(threads, rows_ * channels_)) {
+        threads_(ThreadsFor(threads, rows_ * channels_)),
+        parts_(spec.reproducible
+                   ? std::clamp<int64_t>(rows_ * channels_ / kLeastPartElements, 1, kMostParts)
+                   : threads_) {
     if (dtype_ != DType::kBf16) RequireF32("batch norm", spec.inputs[0]);
   }
 
@@ -38,11 +41,14 @@ class BatchNormKernel final : public Kernel {
   }
 
  private:
-  // A thread's sums and products, on cache lines of their own.
-  int64_t ThreadDoubles() const {
+  static constexpr int64_t kLeastPartElements = 16384;
+  static constexpr int64_t kMostParts = 64;
+
+  // A part's sums and products, on cache lines of their own.
+  int64_t PartDoubles() const {
     return RoundUp(2 * channels_, kBufferAlignment / SizeOf(DType::kF64));
   }
-  int64_t SumBytes() const { return threads_ * ThreadDoubles() * SizeOf(DType::kF64); }
+  int64_t SumBytes() const { return parts_ * PartDoubles() * SizeOf(DType::kF64); }
   float* Spare(const KernelArgs& args, int64_t index) const {
     return HostAddress<float>(args.scratch + SumBytes()) + index * channels_;
   }
@@ -60,12 +66,15 @@ class BatchNormKernel final : public Kernel {
   // Returns the sums, which the products follow.
   const double* SumColumns(const KernelArgs& args, const float* centre) const {
     auto* totals = HostAddress<double>(args.scratch);
-    std::fill_n(totals, threads_ * ThreadDoubles(), 0.0);
-    ParallelFor(threads_, rows_, [&](int64_t begin, int64_t end, int thread) {
-      AddChannelSums(RowsOf(args, begin, end), centre, totals + thread * ThreadDoubles());
+    std::fill_n(totals, parts_ * PartDoubles(), 0.0);
+    ParallelFor(threads_, parts_, [&](int64_t begin, int64_t end, int /*thread*/) {
+      for (int64_t part = begin; part < end; ++part) {
+        AddChannelSums(RowsOf(args, rows_ * part / parts_, rows_ * (part + 1) / parts_), centre,
+                       totals + part * PartDoubles());
+      }
     });
-    for (int thread = 1; thread < threads_; ++thread) {
-      for (int64_t i = 0; i < 2 * channels_; ++i) totals[i] += totals[thread * ThreadDoubles() + i];
+    for (int64_t part = 1; part < parts_; ++part) {
+      for (int64_t i = 0; i < 2 * channels_; ++i) totals[i] += totals[part * PartDoubles() + i];
     }
     return totals;
   }
@@ -128,6 +137,7 @@ class BatchNormKernel final : public Kernel {
   int64_t channels_;
   int64_t rows_;
   int threads_;
+  int64_t parts_;  // Of the rows, each with sums of its own.
 };
 
 }  // namespace

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <optional>
+
 #include "kernels/cpu/direct/thin_conv.h"
 #include "kernels/cpu/direct/winograd.h"
 #include "kernels/cpu/onednn/kernels.h"
@@ -79,15 +82,21 @@ struct Shortcut {
   std::unique_ptr<Kernel> (*make)(const WindowedImages&, int threads);
 };
 
+// Nothing if no shortcut could take such a convolution.
+std::optional<WindowedImages> ShortcutImages(const kernel::Conv& op, const TensorDesc& x,
+                                             const TensorDesc& weight, const TensorDesc& y) {
+  if (op.groups > 1 || x.dtype != DType::kF32 || y.dtype != DType::kF32) return std::nullopt;
+  return WindowedImages(op.window, {weight.shape[2], weight.shape[3]}, x.shape, y.shape);
+}
+
 // Returns whether one of them suited.
 bool PlanShortcut(std::initializer_list<Shortcut> shortcuts, const kernel::Conv& op,
                   const TensorDesc& x, const TensorDesc& weight, const TensorDesc& y,
                   Sequence& steps) {
-  if (op.groups > 1 || x.dtype != DType::kF32 || y.dtype != DType::kF32) return false;
-  const WindowedImages images(op.window, {weight.shape[2], weight.shape[3]}, x.shape, y.shape);
+  const std::optional<WindowedImages> images = ShortcutImages(op, x, weight, y);
   for (const Shortcut& shortcut : shortcuts) {
-    if (!shortcut.suits(images)) continue;
-    steps.Add(shortcut.make(images, steps.threads()));
+    if (!images || !shortcut.suits(*images)) continue;
+    steps.Add(shortcut.make(*images, steps.threads()));
     return true;
   }
   return false;
@@ -166,6 +175,23 @@ void PlanWeightGrad(const kernel::Conv& op, const KernelSpec& spec, Sequence& st
 }
 
 }  // namespace
+
+// The shortcuts to a convolution and to its input's gradient sum each pixel by itself.
+bool DependsOnThreads(const KernelSpec& spec) {
+  using namespace kernel;
+  const auto is_empty = [](const TensorDesc& desc) { return desc.elements() == 0; };
+  if (std::ranges::any_of(spec.inputs, is_empty) || std::ranges::any_of(spec.outputs, is_empty))
+    return false;
+  if (const auto* op = std::get_if<Conv>(&spec.op)) {
+    const auto images = ShortcutImages(*op, spec.inputs[0], spec.inputs[1], spec.outputs[0]);
+    return !images || !(SuitsWinograd(*images) || SuitsThinConv(*images));
+  }
+  if (const auto* op = std::get_if<ConvInputGrad>(&spec.op)) {
+    const auto images = ShortcutImages(*op, spec.outputs[0], spec.inputs[1], spec.inputs[0]);
+    return !images || !SuitsWinograd(*images);
+  }
+  return IsAnyOf<Matmul, ConvWeightGrad, Pool, PoolGrad, LayerNorm, LayerNormGrad>(spec.op);
+}
 
 void ChooseLayouts(const kernel::Conv& /*op*/, KernelSpec& spec) {
   MakeChannelsLast(spec.inputs[0]);

@@ -9,6 +9,9 @@ namespace lockstep::cpu {
 
 std::string OneDnnVersion();
 
+// Whether the bits of its results may depend on the number of threads.
+bool DependsOnThreads(const KernelSpec& spec);
+
 // As Device::ChooseLayouts. A gradient's kernel chooses as its forward kernel does.
 void ChooseLayouts(const kernel::Matmul& op, KernelSpec& spec);
 void ChooseLayouts(const kernel::Conv& op, KernelSpec& spec);

@@ -35,7 +35,7 @@ void PlanProduct(const KernelSpec& spec, Sequence& steps) {
   if (addend == Addend::kOutput) steps.AddCopy(Input(2), spec.inputs[2], spec.outputs[0]);
   const bool batched = y.count > 1;
   if (dtype == DType::kF32 && !batched && PackingPays(b, addend)) {
-    return PlanPackedProduct(a, b, addend, steps);
+    return PlanPackedProduct(a, b, y, addend, steps);
   }
 
   std::vector<Sequence::Binding> bindings = {

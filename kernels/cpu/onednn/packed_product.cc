@@ -35,18 +35,19 @@ int64_t RowParts(int64_t rows, int64_t columns, int64_t threads) {
 struct PackedProduct {
   Matrices a;
   Matrices b;
+  int64_t pitch;  // Of y.
   Addend addend;
 
   dnnl_status_t Run(const KernelArgs& args, Span rows, Span columns) const {
     if (rows.size == 0 || columns.size == 0) return dnnl_success;
-    float* y = Output(0).In(args) + rows.first * b.columns + columns.first;
+    float* y = Output(0).In(args) + rows.first * pitch + columns.first;
     for (int64_t row = 0; addend == Addend::kBias && row < rows.size; ++row) {
-      std::copy_n(Input(2).In(args) + columns.first, columns.size, y + row * b.columns);
+      std::copy_n(Input(2).In(args) + columns.first, columns.size, y + row * pitch);
     }
     return dnnl_sgemm(a.by_columns ? 'T' : 'N', b.by_columns ? 'T' : 'N', rows.size, columns.size,
                       a.columns, 1, Input(0).In(args) + a.OffsetOf(rows.first, 0), a.pitch,
                       Input(1).In(args) + b.OffsetOf(0, columns.first), b.pitch,
-                      addend == Addend::kNone ? 0 : 1, y, b.columns);
+                      addend == Addend::kNone ? 0 : 1, y, pitch);
   }
 };
 
@@ -64,10 +65,11 @@ bool PackingPays(const Matrices& b, Addend addend) {
   return aliased || (b.columns >= kWide && (addend != Addend::kBias || b.rows >= kWide));
 }
 
-void PlanPackedProduct(const Matrices& a, const Matrices& b, Addend addend, Sequence& steps) {
+void PlanPackedProduct(const Matrices& a, const Matrices& b, const Matrices& y, Addend addend,
+                       Sequence& steps) {
   const int threads = steps.threads();
   const int64_t row_parts = RowParts(a.rows, b.columns, threads);
-  steps.Add([=, product = PackedProduct{a, b, addend}](const KernelArgs& args) {
+  steps.Add([=, product = PackedProduct{a, b, y.pitch, addend}](const KernelArgs& args) {
     std::atomic<dnnl_status_t> failure = dnnl_success;
     // The GEMM's own threads would wait for each other at every panel.
     ParallelFor(threads, threads, [&](int64_t begin, int64_t end, int /*thread*/) {

@@ -14,6 +14,7 @@ bool PackingPays(const Matrices& b, Addend addend);
 
 // Adds a Matmul kernel's product of single matrices. The GEMM takes its packing space, about 10 MiB
 // for each thread, from the heap: it has no argument for a scratchpad.
-void PlanPackedProduct(const Matrices& a, const Matrices& b, Addend addend, Sequence& steps);
+void PlanPackedProduct(const Matrices& a, const Matrices& b, const Matrices& y, Addend addend,
+                       Sequence& steps);
 
 }  // namespace lockstep::cpu

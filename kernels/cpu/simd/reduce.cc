@@ -35,8 +35,8 @@ class ReduceKernel final : public Kernel {
         width_((keeps_rows_ ? tiling_.rows() : 1) * (keeps_columns_ ? tiling_.columns() : 1)),
         group_tiles_(tiling_.GroupBy(output_)),
         groups_(tiling_.count() / group_tiles_),
-        parts_(
-            std::max<int64_t>(1, std::min(kMostParts / groups_, group_tiles_ / kLeastPartTiles))),
+        parts_(std::clamp<int64_t>(std::min(kMostParts / groups_, group_tiles_ / kLeastPartTiles),
+                                   1, op.rows_apart ? 1 : kMostParts)),
         threads_(ThreadsFor(threads, spec.inputs[0].elements())) {}
 
   int64_t scratch_bytes() const override {

@@ -89,8 +89,10 @@ void Chain::Copy(const Operand& from, const Operand& to) {
   if (to.desc.elements() > 0) AddGenerated(GenerateCopy(SpecOf({from}, {to})), {}, {from}, {to});
 }
 
-void Chain::Reduce(kernel::Reduction reduction, const Expr& expr,
-                   const std::vector<Operand>& inputs, const std::vector<Operand>& outputs) {
+void Chain::Reduce(const kernel::Reduce& op, const std::vector<Operand>& inputs,
+                   const std::vector<Operand>& outputs) {
+  const kernel::Reduction reduction = op.reduction;
+  const Expr& expr = op.expr;
   if (inputs[0].desc.elements() == 0) {
     // A cast would turn minus infinity into true.
     const bool zero = reduction == kernel::Reduction::kSum || outputs[0].desc.dtype == DType::kBool;
@@ -101,7 +103,7 @@ void Chain::Reduce(kernel::Reduction reduction, const Expr& expr,
     AddGenerated(GenerateReduce(reduction, terms, SpecOf(from, to), parts),
                  {.blocks_y = parts, .shared_bytes = kFoldSharedBytes}, from, to);
   };
-  const int64_t parts = ReductionParts(SpecOf(inputs, outputs));
+  const int64_t parts = op.rows_apart ? 1 : ReductionParts(SpecOf(inputs, outputs));
   if (parts == 1) return add_stage(expr, inputs, outputs, 1);
 
   // A second launch folds the parts, in a fixed order and with no atomics.
@@ -134,7 +136,7 @@ void Chain::Assign(const std::vector<Operand>& outputs, const std::vector<Term>&
 void Chain::Sum(const std::vector<Operand>& outputs, const std::vector<Term>& terms) {
   std::vector<Operand> inputs;
   const Expr expr = Term::Compile(terms, inputs);
-  Reduce(kernel::Reduction::kSum, expr, inputs, outputs);
+  Reduce({kernel::Reduction::kSum, expr}, inputs, outputs);
 }
 
 bool Chain::ZeroOutputsIfEmpty(std::initializer_list<size_t> inputs) {

@@ -56,7 +56,7 @@ class Chain final : public Kernel {
   // Generated steps, as the kernels of those names. They take empty tensors too.
   void Elementwise(const Expr& expr, const std::vector<Operand>& inputs,
                    const std::vector<Operand>& outputs);
-  void Reduce(kernel::Reduction reduction, const Expr& expr, const std::vector<Operand>& inputs,
+  void Reduce(const kernel::Reduce& op, const std::vector<Operand>& inputs,
               const std::vector<Operand>& outputs);
   // Bit for bit, unless the types differ.
   void Copy(const Operand& from, const Operand& to);

@@ -44,7 +44,7 @@ void Plan(const kernel::Elementwise& op, Chain& chain) {
 }
 
 void Plan(const kernel::Reduce& op, Chain& chain) {
-  chain.Reduce(op.reduction, op.expr, InputsOf(chain), {chain.Output(0)});
+  chain.Reduce(op, InputsOf(chain), {chain.Output(0)});
 }
 
 void Plan(const kernel::Copy& op, Chain& chain) {
