@@ -9,13 +9,18 @@ dependencies:
   - gmock=1.17
   - gtest=1.17
   - libabseil=20260107
+  - libcurl=8
   - libdeflate=1.25
   - libgrpc=1.78
   - libhwy=1.4
+  - libjpeg-turbo=3
+  - libpng=1.6
   - libprotobuf=6.33
+  - libutf8proc=2.11
   - nlohmann_json=3.12
   - onednn=3.13=omp*
   - openssl=3
+  - pcre2=10
   - spdlog=1.17
   - yaml-cpp=0.8
   - zlib=1.3

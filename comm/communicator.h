@@ -42,7 +42,8 @@ class Communicator {
   // does so in `block`, which a failure or the deadline ends. This then throws as Wait would.
   virtual void Supervise(const std::function<void()>& block) { block(); }
 
-  // Ends every wait, now and later. Any thread may call it.
+  // Ends every wait, now and later. On return, no collective touches the host's memory any more.
+  // Any thread may call it.
   virtual void Abort() = 0;
 };
 

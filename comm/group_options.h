@@ -4,6 +4,7 @@
 #include <chrono>
 #include <functional>
 #include <span>
+#include <stop_token>
 #include <string>
 
 namespace lockstep {
@@ -15,6 +16,10 @@ struct GroupOptions {
   std::string address = "127.0.0.1";  // This rank listens here.
   std::chrono::milliseconds deadline = std::chrono::minutes(30);  // For each collective.
   std::function<void(const std::string&)> warn;  // Hears of a slower way being taken, if set.
+  // It makes joining throw kAborted. Whoever requests it must end the store's waits, too.
+  std::stop_token stop;
+  // A link between hosts that carries nothing for this long has failed. 0: only the deadline tells.
+  std::chrono::milliseconds longest_silence{};
 };
 
 // The options with which this rank joins a smaller group, such as one axis of a mesh. It must be

@@ -1,5 +1,7 @@
 #include "comm/groups.h"
 
+#include <algorithm>
+
 #include "kernels/base/error.h"
 
 namespace lockstep {
@@ -31,6 +33,11 @@ Communicator& Groups::Find(std::string_view name) const {
 
 void Groups::Supervise(const std::function<void()>& block) const {
   SuperviseEach(by_name_.begin(), by_name_.end(), block);
+}
+
+bool Groups::AnyIsRecordable() const {
+  return std::ranges::any_of(by_name_,
+                             [](const auto& entry) { return entry.second->recordable(); });
 }
 
 void Groups::Abort() const {

@@ -26,6 +26,7 @@ class Groups {
   // As a communicator's, for all of them.
   void Supervise(const std::function<void()>& block) const;
   void Abort() const;
+  bool AnyIsRecordable() const;
 
  private:
   int rank_;

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 
+#include "comm/abandonable.h"
 #include "comm/direct/communicator.h"
 #include "comm/gloo/transport.h"
 #include "comm/shm/transport.h"
@@ -30,12 +31,15 @@ std::unique_ptr<Communicator> Carry(std::unique_ptr<Communicator> host, Device* 
 
 std::unique_ptr<Communicator> ConnectGlooFor(const GroupOptions& options, Store& store,
                                              Device* device) {
-  return Carry(CommunicateOver(MakeGlooMesh(options, store), options.deadline), device);
+  const auto connect = [](const GroupOptions& group, Store& lent) {
+    return CommunicateOver(MakeGlooMesh(group, lent), group.deadline);
+  };
+  return Carry(ConnectUnlessStopped(connect, options, store), device);
 }
 
 std::unique_ptr<Communicator> ConnectShmFor(const GroupOptions& options, Store& store,
                                             Device* device) {
-  return Carry(ConnectShm(options, store), device);
+  return Carry(ConnectUnlessStopped(ConnectShm, options, store), device);
 }
 
 const TransportPlugin& Mpi() { return FindInPlugin<TransportPlugin>("mpi", "mpi"); }

@@ -7,7 +7,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "kernels/base/file/test_folder.h"
 #include "tests/command_runner.h"
+#include "tests/faults.h"
 #include "tests/run_files.h"
 #include "tests/test_jobs.h"
 
@@ -66,15 +68,21 @@ TEST_F(Access, EveryProcessListensOnLoopbackOnly) {
   for (const int worker : WorkerPids()) EXPECT_THAT(ListeningAddresses(worker), Each(is_loopback));
 }
 
-TEST_F(Access, TheTokenIsOnNoCommandLineAndInNoFile) {
+TEST_F(Access, TheTokenIsOnNoCommandLineAndInOneFileThatOnlyItsOwnerReads) {
   const std::string token = TokenOf(WorkerPids().at(0));
   ASSERT_THAT(token, ::testing::MatchesRegex("[0-9a-f]{64}"));
   for (const int pid : {job_->pid(), WorkerPids().at(0), WorkerPids().at(1)}) {
     EXPECT_THAT(ReadText(absl::StrCat("/proc/", pid, "/cmdline")), Not(HasSubstr(token)));
   }
   for (const auto& [name, text] : ReadFolder(".")) {
-    EXPECT_EQ(text.find(token), std::string::npos) << name;
+    EXPECT_EQ(text.find(token) != std::string::npos, name == "run/.contact") << name;
   }
+  using std::filesystem::perms;
+  EXPECT_EQ(std::filesystem::status(TestPath("run/.contact")).permissions(),
+            perms::owner_read | perms::owner_write);
+  RunTrainctl({"stop", "run"});
+  job_->Wait();
+  EXPECT_FALSE(Exists("run/.contact"));
 }
 
 TEST_F(Access, AWorkerWithAnotherJobsTokenIsRefusedAndTrainingGoesOn) {
@@ -84,9 +92,12 @@ TEST_F(Access, AWorkerWithAnotherJobsTokenIsRefusedAndTrainingGoesOn) {
   EXPECT_EQ(wrong.code, 2);
   EXPECT_THAT(wrong.err, HasSubstr("its token is not this job's"));
   EXPECT_EQ(JoinWith("").code, 2);
-  EXPECT_THAT(JoinWith(TokenOf(WorkerPids().at(0))).err, HasSubstr("only the workers that it"));
   job_->AwaitStepAfter(Status().at("step"));
-  EXPECT_EQ(Status().at("state"), "running");
+  EXPECT_EQ(WorkerPids().size(), 2U);
+  const RunningCommand right(
+      {"--join", Status().at("coordinator")},
+      {.program = "traind", .environment = {{"LOCKSTEP_TOKEN", TokenOf(WorkerPids().at(0))}}});
+  EXPECT_EQ(AwaitTraining(*job_, 3).back(), right.pid());
 }
 
 }  // namespace

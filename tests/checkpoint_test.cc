@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/base/file/test_folder.h"
 #include "tests/command_runner.h"
+#include "tests/faults.h"
 #include "tests/run_files.h"
 #include "tests/test_jobs.h"
 
@@ -114,9 +115,13 @@ TEST_F(Checkpoints, SigkillWhileSavingLeavesThePreviousOneWhole) {
     RunningCommand job(LaunchWith({kEndless, "checkpoint={every: 1, keep: 1, keep_best: false}"}));
     ASSERT_TRUE(Eventually([&] { return NewestStep() > before + round; })) << job.err();
     const std::vector<int> workers = WorkerPids();
-    kill(round % 2 == 0 ? job.pid() : workers.at(1), SIGKILL);
-    EXPECT_THAT(job.Wait().err, testing::Not(HasSubstr("warning")));
-    ASSERT_TRUE(Eventually([&] { return AllGone(workers); }));
+    if (round % 2 == 1) {
+      kill(workers.at(1), SIGKILL);
+      ASSERT_TRUE(Eventually([&] { return job.err().find("Going on") != std::string::npos; }));
+    }
+    kill(job.pid(), SIGKILL);
+    EXPECT_THAT(job.Wait().err, testing::Not(HasSubstr("damaged")));
+    ASSERT_TRUE(Eventually([] { return ProcessesLeft().empty(); }));
   }
   const int64_t last = NewestStep() + 3;
   EXPECT_EQ(FinishLikeAnUnbrokenRun({absl::StrCat("train.steps=", last), "checkpoint.keep=1"}).err,

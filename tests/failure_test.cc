@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tests/command_runner.h"
+#include "tests/faults.h"
 #include "tests/run_files.h"
 #include "tests/test_jobs.h"
 
@@ -20,42 +21,34 @@ using ::testing::HasSubstr;
 
 class Interrupted : public JobTest {
  protected:
-  // Signals the last of three workers, and checks that the job fails in its name.
-  static std::string FailureAfter(int signal, const std::string& failure_timeout = "60s") {
-    RunningCommand job(
-        LaunchWith({kEndless, "cluster.workers=3", "cluster.failure_timeout=" + failure_timeout}));
-    job.AwaitStepAfter(0);
-    const std::vector<int> workers = WorkerPids();
-    kill(workers.at(2), signal);
-    const CommandResult result = job.Wait();
-    EXPECT_EQ(result.code, 1);
-    EXPECT_TRUE(AllGone(workers));
-    EXPECT_FALSE(Exists("run/model.safetensors"));
-
-    const nlohmann::json status = Status();
-    std::string error = status.at("error");
-    EXPECT_EQ(status.at("state"), "failed");
-    EXPECT_THAT(result.err, AllOf(HasSubstr(error), HasSubstr("logs/worker-2.log")));
-    EXPECT_THAT(error,
-                AllOf(HasSubstr(absl::StrCat("worker 2 (", HostName(), ", pid ", workers[2])),
-                      HasSubstr(absl::StrCat("at step ", status.at("step").get<int>() + 1))));
-    return error;
+  // Signals the last of three workers, and returns the warning that names it.
+  static std::string WarningAfter(int signal, const std::string& failure_timeout = "60s") {
+    RunningCommand job(LaunchWith({kEndless, "cluster={workers: 3, max_restarts: 0}",
+                                   "cluster.failure_timeout=" + failure_timeout}));
+    const int victim = AwaitTraining(job, 3).at(2);
+    kill(victim, signal);
+    AwaitTraining(job, 2);
+    EXPECT_TRUE(Eventually([&] { return AllGone({victim}); }));
+    EXPECT_THAT(job.err(), AllOf(HasSubstr(absl::StrCat("worker 2 (", HostName(), ", pid ", victim)),
+                                 HasSubstr(" at step "), HasSubstr("Going on with 2 workers.")));
+    return job.err();
   }
 };
 
-TEST_F(Interrupted, AKilledWorkerFailsTheJobInItsOwnName) {
-  EXPECT_THAT(FailureAfter(SIGKILL), HasSubstr("was killed by signal 9"));
+TEST_F(Interrupted, AKilledWorkerIsNamedNotThePeersThatNoticed) {
+  EXPECT_THAT(WarningAfter(SIGKILL),
+              testing::MatchesRegex("warning: worker 2 [^;\n]* was killed by signal 9[^;\n]*\n"));
 }
 
 TEST_F(Interrupted, ACrashedWorkerLeavesItsStackInItsLog) {
   const rlimit no_core_files = {};
   setrlimit(RLIMIT_CORE, &no_core_files);
-  EXPECT_THAT(FailureAfter(SIGSEGV), HasSubstr("SIGSEGV"));
+  EXPECT_THAT(WarningAfter(SIGSEGV), HasSubstr("SIGSEGV"));
   EXPECT_THAT(ReadText("run/logs/worker-2.log"), HasSubstr("stack trace"));
 }
 
-TEST_F(Interrupted, AFrozenWorkerFailsTheJobAfterTheFailureTimeout) {
-  EXPECT_THAT(FailureAfter(SIGSTOP, "2s"), HasSubstr("stopped responding"));
+TEST_F(Interrupted, AFrozenWorkerIsEndedAfterTheFailureTimeout) {
+  EXPECT_THAT(WarningAfter(SIGSTOP, "2s"), HasSubstr("stopped responding"));
 }
 
 TEST_F(Interrupted, EachStopSignalEndsTheJobWithItsCode) {

@@ -37,7 +37,7 @@ TEST_F(RunCommands, ADetachedJobIsWatchedAndThenStoppedAtAnAgreedStep) {
   ASSERT_TRUE(Eventually([&] { return logs.out().find(" loss ") != std::string::npos; }));
   EXPECT_THAT(
       RunTrainctl({"status", "run"}).out,
-      AllOf(HasSubstr("running, with "), ContainsRegex("\n +1  " + HostName() + " +[0-9]+  cpu")));
+      AllOf(HasSubstr("running, with "), ContainsRegex("\n +1 +1  " + HostName() + " +[0-9]+  cpu")));
   EXPECT_EQ(
       nlohmann::json::parse(RunTrainctl({"status", "run", "--json"}).out).at("workers").size(), 2U);
 
@@ -74,10 +74,11 @@ TEST_F(RunCommands, TheWarningSignalToOneWorkerStopsThemAll) {
 }
 
 TEST_F(RunCommands, WaitGivesTheFailureOfADetachedJob) {
-  Detach();
+  Train({kEndless, "--detach",
+         "cluster={workers: 2, min_workers: 2, max_restarts: 0, wait_timeout: 4s}"});
   kill(WorkerPids().at(1), SIGKILL);
   const CommandResult result = RunTrainctl({"wait", "run"});
-  EXPECT_EQ(result.code, 1);
+  EXPECT_EQ(result.code, 75);
   EXPECT_THAT(result.out, ContainsRegex("failed.*worker 1 .* killed by signal 9"));
 }
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/base/file/test_folder.h"
 #include "tests/command_runner.h"
+#include "tests/faults.h"
 #include "tests/run_files.h"
 #include "tests/test_jobs.h"
 
@@ -103,12 +104,14 @@ TEST_F(ShardedJob, StopsAtOneStepOnEveryStage) {
   ExpectAnAgreedStop();
 }
 
-TEST_F(ShardedJob, AKilledWorkerIsNamedAndNoOtherIsLeft) {
+TEST_F(ShardedJob, AKilledWorkerIsNamedAndTheLayoutComesBackWithItsReplacement) {
   RunningCommand job(LaunchWith(SmallGpt({kEndless, "cluster.workers=8", kEveryStrategy})));
   job.AwaitStepAfter(0);
   kill(WorkerPids()[5], SIGKILL);
-  EXPECT_THAT(job.Wait().err, testing::StartsWith("trainctl: worker 5 ("));
-  EXPECT_TRUE(AllGone(WorkerPids()));
+  AwaitTraining(job, 8);
+  RunTrainctl({"stop", "run"});
+  EXPECT_THAT(job.Wait().err, testing::StartsWith("warning: worker 5 ("));
+  EXPECT_THAT(ProcessesLeft(), testing::IsEmpty());
 }
 
 TEST_F(ShardedJob, Gpt2TrainsOnFourWorkersThatCouldNotEachHoldIt) {

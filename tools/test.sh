@@ -23,6 +23,23 @@ run_bazel_tests() {
   summarize "$status" -v "events=$REPORT"
 }
 
+# ThreadSanitizer takes the tests tagged "threads", whose threads are all our own: it cannot see
+# into the prebuilt gRPC, Gloo or OpenMP.
+run_sanitized_tests() {
+  local status=0
+  (run_bazel_tests --config=sanitize "$@") || status=$?
+  (($# > 0)) || (run_bazel_tests --config=threads) || status=$?
+  return "$status"
+}
+
+# $1 faults, from seed $2.
+run_chaos() {
+  say "chaos: $1 faults, seed $2"
+  run_bazel_tests //tests:elastic_test "--test_filter=Chaos.*" --test_output=streamed \
+    --nocache_test_results "--test_timeout=$((600 + 30 * $1))" \
+    "--test_env=CHAOS_FAULTS=$1" "--test_env=CHAOS_SEED=$2"
+}
+
 # Runs the Python that has PyTorch, with trainctl on PATH.
 peer_python() {
   local prefix

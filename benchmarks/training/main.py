@@ -12,6 +12,8 @@ from comparison import HEADER, Comparison, compare, faster_mode, machine, mean_s
 from contenders import Inputs, clear_tuning_variables
 from growth import check_growth
 from predictions import check_predictions
+from recovery import check_churn, check_recovery
+from reproducible import check_reproducible
 from saving import check_saving
 from scaling import check_scaling
 from startup import check_startup
@@ -22,6 +24,9 @@ STUDIES: dict[str, Callable[[Path, Setting, int], str]] = {
     "startup": check_startup,
     "scaling": check_scaling,
     "saving": check_saving,
+    "reproducible": check_reproducible,
+    "recovery": check_recovery,
+    "churn": check_churn,
     "growth": lambda folder, _, rounds: check_growth(folder, rounds),
     "planner": lambda folder, _, rounds: check_predictions(folder, rounds),
 }

@@ -60,11 +60,12 @@ class DirectCommunicator final : public Communicator {
   }
 
   void Abort() override {
-    {
-      const std::lock_guard lock(mutex_);
-      Fail(Error(ErrorKind::kAborted, "the collective was aborted"));
-    }
+    std::unique_lock lock(mutex_);
+    Fail(Error(ErrorKind::kAborted, "the collective was aborted"));
+    lock.unlock();
     mesh_->Close();
+    lock.lock();
+    progressed_.wait(lock, [this] { return !running_; });
   }
 
  private:

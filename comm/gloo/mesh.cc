@@ -9,8 +9,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "gloo/transport/context.h"
+#include "gloo/transport/tcp/address.h"
 #include "gloo/transport/tcp/device.h"
 #include "kernels/base/error.h"
+#include "kernels/base/os/network.h"
 #include "kernels/base/os/signals.h"
 #include "kernels/base/os/threads.h"
 
@@ -92,6 +94,7 @@ GlooMesh::GlooMesh(const GroupOptions& options, Store& store)
   for (int peer = 0; peer < size(); ++peer) {
     if (peer != rank_) WithPeer(peer, "cannot reach", [&] { ConnectTo(peer, published[peer]); });
   }
+  if (options.longest_silence > milliseconds()) LimitSilence(listeners_, options.longest_silence);
 }
 
 GlooMesh::~GlooMesh() = default;
@@ -105,6 +108,7 @@ std::string GlooMesh::Listen(const GroupOptions& options) {
     for (int peer = 0; peer < size(); ++peer) {
       if (peer == rank_) continue;
       const std::vector<char> bytes = context_->createPair(peer)->address().bytes();
+      listeners_.push_back(gloo::transport::tcp::Address(bytes).getSockaddr());
       addresses[peer] = absl::BytesToHexString({bytes.data(), bytes.size()});
     }
   } catch (const std::exception& error) {
@@ -119,7 +123,9 @@ void GlooMesh::ConnectTo(int peer, std::string_view pairs) {
   if (addresses.size() != peers_.size() || !absl::HexStringToBytes(addresses[rank_], &address)) {
     throw std::runtime_error("it joined a group of another size");
   }
-  context_->getPair(peer)->connect({address.begin(), address.end()});
+  const std::vector<char> bytes(address.begin(), address.end());
+  listeners_.push_back(gloo::transport::tcp::Address(bytes).getSockaddr());
+  context_->getPair(peer)->connect(bytes);
   // One buffer spans all memory, with addresses for offsets, so it lasts as long as the pair.
   peers_[peer].memory = context_->createUnboundBuffer(nullptr, std::numeric_limits<size_t>::max());
   // A failed pair tells only the buffers with a transfer that has yet to start. Without this one,

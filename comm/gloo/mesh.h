@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/socket.h>
+
 #include <chrono>
 #include <cstddef>
 #include <memory>
@@ -48,6 +50,7 @@ class GlooMesh final : public Mesh {
   void WithPeer(int peer, const char* trouble, const Action& action);
 
   int rank_;
+  std::vector<sockaddr_storage> listeners_;  // Each connection has one of them at an end.
   std::shared_ptr<gloo::transport::Context> context_;
   std::vector<Peer> peers_;  // By rank; this rank's own is unused.
 };

@@ -13,7 +13,7 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr milliseconds kWatchInterval(20);
-// Every rank is known to be alive when these two begin, and nothing can abort them.
+// Every rank is known to be alive when these two begin.
 constexpr milliseconds kJoinPatience = std::chrono::minutes(5);
 constexpr milliseconds kLeavePatience = std::chrono::seconds(10);
 
@@ -81,10 +81,12 @@ void NcclSession::AwaitRelease() {
 
 void NcclSession::Join(const GroupOptions& options, Store& store) {
   const ncclUniqueId id = MeetInStore(options, store);
+  const std::stop_callback give_up(
+      options.stop, [this] { Fail(Error(ErrorKind::kAborted, "joining the group was given up")); });
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;  // Only then can it be aborted safely.
   std::unique_lock lock(mutex_);
-  Note(ncclCommInitRankConfig(&comm_, options.size, id, rank_, &config));
+  if (!error_) Note(ncclCommInitRankConfig(&comm_, options.size, id, rank_, &config));
   Settle(lock, Clock::now() + std::min(patience_, kJoinPatience));
   if (error_) throw Error(*error_);
 }

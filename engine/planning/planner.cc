@@ -116,8 +116,7 @@ int64_t Planner::RuntimeBytes(const Layout& layout, const Workforce& workforce) 
   return (47 + 3 * workforce.threads) * kMebibyte + job_.data_bytes + loaded;
 }
 
-std::vector<Parallelism> Planner::Meshes(const Workforce& workforce) {
-  const LayoutKeys& keys = job_.keys;
+std::vector<Parallelism> Planner::Meshes(const Workforce& workforce, const LayoutKeys& keys) {
   std::vector<Parallelism> meshes;
   std::vector<Parallelism> last_resorts;
   for (int tensor : SizesFor(workforce.workers, job_.recipe.reproducible ? 1 : keys.tensor)) {
@@ -142,10 +141,9 @@ std::vector<std::optional<int64_t>> Planner::MicroBatches(int replicas) const {
   return sizes;
 }
 
-std::vector<Layout> Planner::Candidates(const Workforce& workforce) {
-  const LayoutKeys& keys = job_.keys;
+std::vector<Layout> Planner::Candidates(const Workforce& workforce, const LayoutKeys& keys) {
   std::vector<Layout> candidates;
-  for (Parallelism mesh : Meshes(workforce)) {
+  for (Parallelism mesh : Meshes(workforce, keys)) {
     for (const Shard shard : {Shard::kNone, Shard::kOptimizer, Shard::kAll}) {
       if (shard != keys.shard.value_or(mesh.data == 1 ? Shard::kNone : shard)) continue;
       for (const bool recompute : {false, true}) {
@@ -225,14 +223,21 @@ const Layout* Planner::FindFit(std::vector<Layout>& candidates, const Workforce&
 }
 
 Choice Planner::Choose(const Workforce& workforce) {
-  std::vector<Layout> candidates = Candidates(workforce);
+  std::vector<Layout> candidates = Candidates(workforce, job_.keys);
   const Layout* chosen = FindFit(candidates, workforce);
   if (chosen == nullptr) Refuse(candidates, workforce);
   return {*chosen, RunnersUp(candidates, *chosen, workforce.machine.memory())};
 }
 
+std::optional<Choice> Planner::TryChoose(const Workforce& workforce, const LayoutKeys& keys) {
+  std::vector<Layout> candidates = Candidates(workforce, keys);
+  const Layout* chosen = FindFit(candidates, workforce);
+  if (chosen == nullptr) return std::nullopt;
+  return Choice{*chosen, RunnersUp(candidates, *chosen, workforce.machine.memory())};
+}
+
 void Planner::CheckFits(const Workforce& workforce) {
-  std::vector<Layout> candidates = Candidates(workforce);
+  std::vector<Layout> candidates = Candidates(workforce, job_.keys);
   const auto is_small = [&](const Layout& layout) {
     return 2 * static_cast<double>(layout.peak_bytes) < workforce.machine.memory();
   };
@@ -260,7 +265,7 @@ void Planner::Refuse(const std::vector<Layout>& candidates, const Workforce& wor
     if (machine.workers_per_host() >= workforce.workers && device_ == "cpu")
       machine.set_workers_per_host(more);
     const Workforce larger = {machine, more, workforce.threads, workforce.uses_nccl};
-    std::vector<Layout> others = Candidates(larger);
+    std::vector<Layout> others = Candidates(larger, job_.keys);
     std::erase_if(others, [&](const Layout& one) {
       return static_cast<double>(one.peak_bytes) > machine.memory();
     });

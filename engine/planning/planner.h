@@ -61,13 +61,15 @@ class Planner {
   // Throws kBadInput if the keys allow no layout, or none fits. The message then gives the least
   // memory that would do, and the number of workers that would.
   Choice Choose(const Workforce& workforce);
+  // The same under other keys, but nothing if no layout fits.
+  std::optional<Choice> TryChoose(const Workforce& workforce, const LayoutKeys& keys);
   // Throws as Choose does, but is quick where there is room to spare.
   void CheckFits(const Workforce& workforce);
 
  private:
   // By time.
-  std::vector<Layout> Candidates(const Workforce& workforce);
-  std::vector<Parallelism> Meshes(const Workforce& workforce);
+  std::vector<Layout> Candidates(const Workforce& workforce, const LayoutKeys& keys);
+  std::vector<Parallelism> Meshes(const Workforce& workforce, const LayoutKeys& keys);
   std::vector<std::optional<int64_t>> MicroBatches(int replicas) const;
   // Plans some candidates' memory, and returns the fastest that fits, or null.
   const Layout* FindFit(std::vector<Layout>& candidates, const Workforce& workforce);

@@ -1,5 +1,6 @@
 #include "engine/runtime/choose_layouts.h"
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -62,8 +63,13 @@ class LayoutChooser {
         device_(device),
         reproducible_(reproducible),
         values_(graph.values.size()),
-        exported_(graph.values.size()) {
-    for (const Port& output : graph.outputs) exported_[output.value] = true;
+        exported_(graph.values.size()),
+        is_new_state_(graph.values.size()) {
+    for (const Port& output : graph.outputs) {
+      exported_[output.value] = true;
+      if (port::IsState(output.name) && FindPort(graph.inputs, output.name) != nullptr)
+        is_new_state_[output.value] = true;
+    }
     for (const Node& node : graph.nodes) {
       if (!node.op->collective) continue;
       for (ValueId input : node.inputs) exported_[input] = true;
@@ -94,7 +100,7 @@ class LayoutChooser {
       }
     }
     scope_.clear();
-    while (!in_flight_.empty()) WaitFor(in_flight_.begin()->first);
+    WaitForAll();
     AddOutputs();
     return std::move(list_);
   }
@@ -131,6 +137,10 @@ class LayoutChooser {
     collective.step.kind = Step::Kind::kWait;
     list_.steps.push_back(std::move(collective.step));
     if (collective.own_rows) Copy(*collective.own_rows, {{block}, collective.own_rows->desc});
+  }
+
+  void WaitForAll() {
+    while (!in_flight_.empty()) WaitFor(in_flight_.begin()->first);
   }
 
   // A reduce-scatter has until the end of the next section. Then the whole gradient is let go.
@@ -198,6 +208,9 @@ class LayoutChooser {
   }
 
   void AddKernel(const Node& node) {
+    // A collective may fail, and must then find the state untouched.
+    if (std::ranges::any_of(node.outputs, [&](ValueId id) -> bool { return is_new_state_[id]; }))
+      WaitForAll();
     const OpCall call = graph_.CallOf(node);
     KernelSpec spec = {.op = node.op->kernel(call), .reproducible = reproducible_};
     const bool reads_plain =
@@ -335,7 +348,8 @@ class LayoutChooser {
   std::vector<TensorDesc> plain_layouts_;  // If it is.
   StepList list_;
   std::vector<Located> values_;
-  std::vector<bool> exported_;  // By value: whether it goes to a port or a bucket.
+  std::vector<bool> exported_;      // By value: whether it goes to a port or a bucket.
+  std::vector<bool> is_new_state_;  // By value.
   std::map<ValueId, std::vector<Located>> copies_;
   std::map<std::string, int> port_blocks_;
   std::map<int, InFlight> in_flight_;  // By the block of the result.

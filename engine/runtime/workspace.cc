@@ -53,11 +53,18 @@ Workspace::Needs Workspace::needs() const {
   return needs;
 }
 
-void Workspace::Allocate() {
+void Workspace::Allocate(const StateMemory* kept) {
   const Needs wanted = needs();
-  CheckRoom(wanted);
-  // All in one, so that small tensors lie in huge pages too.
-  memory_ = device_.Allocate(wanted.bytes());
+  for (const auto& [name, bytes] : wanted.ports) {
+    if (port::IsState(name) && bytes > 0)
+      state_.offsets[std::string(name)] = std::exchange(state_.bytes, state_.bytes + bytes);
+  }
+  if (kept != nullptr && (kept->offsets != state_.offsets || kept->bytes != state_.bytes))
+    throw Failure("the state that was kept is not this plan's");
+  CheckRoom(wanted, kept != nullptr ? kept->bytes : 0);
+  // In few pieces, so that small tensors lie in huge pages too.
+  state_.allocation = kept != nullptr ? kept->allocation : device_.Allocate(state_.bytes);
+  memory_ = device_.Allocate(wanted.bytes() - state_.bytes);
   int64_t taken = 0;
   const auto take = [&](int64_t bytes) {
     return memory_->buffer() + std::exchange(taken, taken + AlignBuffer(bytes));
@@ -65,6 +72,10 @@ void Workspace::Allocate() {
   const SlotLayout slot = LayOutSlot();
   const Buffer slots = take(wanted.slot_bytes);
   for (auto& [name, memory] : ports_) {
+    if (const auto state = state_.offsets.find(name); state != state_.offsets.end()) {
+      memory.buffer = state_.allocation->buffer() + state->second;
+      continue;
+    }
     const auto offset = slot.offsets.find(name);
     memory.buffer = offset == slot.offsets.end() ? take(memory.bytes) : slots + offset->second;
     memory.slot_stride = offset == slot.offsets.end() ? 0 : slot.bytes;
@@ -79,8 +90,9 @@ void Workspace::Allocate() {
   }
 }
 
-void Workspace::CheckRoom(const Needs& needs) const {
-  const std::optional<DeviceMemory> memory = device_.memory();
+void Workspace::CheckRoom(const Needs& needs, int64_t kept_bytes) const {
+  std::optional<DeviceMemory> memory = device_.memory();
+  if (memory) memory->free_bytes += kept_bytes;
   const int64_t arena_bytes = needs.arena_bytes + needs.slot_bytes;
   const int64_t state_bytes = needs.bytes() - arena_bytes;
   if (!memory || state_bytes + arena_bytes <= memory->free_bytes) return;

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "engine/runtime/executable.h"
+#include "engine/runtime/state_memory.h"
 
 namespace lockstep {
 
@@ -40,8 +41,10 @@ class Workspace {
   };
   Needs needs() const;
 
-  // Throws kBadInput, with the figures, if the device has too little memory free.
-  void Allocate();
+  // Throws kBadInput, with the figures, if the device has too little memory free. `kept` is the
+  // state of an earlier workspace with the very same, which this one then shares.
+  void Allocate(const StateMemory* kept = nullptr);
+  const StateMemory& state() const { return state_; }
 
   // These throw if the range is not within a port.
   Buffer Find(std::string_view port, int64_t offset, int64_t bytes, int slot = 0) const;
@@ -71,14 +74,15 @@ class Workspace {
   };
 
   SlotLayout LayOutSlot() const;
-  void CheckRoom(const Needs& needs) const;
+  void CheckRoom(const Needs& needs, int64_t kept_bytes) const;
 
   Device& device_;
   bool reproducible_;
   std::deque<Executable> executables_;
   std::map<std::string, PortMemory, std::less<>> ports_;
   int slots_ = 1;
-  std::unique_ptr<Allocation> memory_;
+  StateMemory state_;
+  std::unique_ptr<Allocation> memory_;  // For all the rest.
 };
 
 }  // namespace lockstep

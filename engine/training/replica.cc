@@ -27,17 +27,17 @@ struct RawResult {
 
 class Replica::Impl {
  public:
-  Impl(const proto::Plan& plan, Device& device, Groups groups)
+  Impl(const proto::Plan& plan, Device& device, Groups groups, const FirstState& first)
       : device_(device),
         groups_(std::move(groups)),
         seed_(plan.seed()),
         eval_terms_(plan.reproducible() ? plan.data() : 0),
         plan_(plan, groups_.rank(), device),
         workspace_(plan_.workspace()) {
-    workspace_.Allocate();
+    workspace_.Allocate(first.kept);
     workspace_.Set(port::kApplied, true);
     workspace_.Set(port::kVote, 0.0F);
-    Run(plan_.initialize(), 0, {});
+    if (!first.is_written && first.kept == nullptr) Run(plan_.initialize(), 0, {});
     for (auto& mirror : results_) mirror = device.Mirror(sizeof(RawResult));
   }
 
@@ -112,6 +112,7 @@ class Replica::Impl {
 
   void Observe(StepObserver* observer) { observer_ = observer; }
   Workspace& workspace() { return workspace_; }
+  int open_steps() const { return static_cast<int>(started_ - finished_); }
   int64_t sent_bytes() const { return sent_bytes_; }
 
  private:
@@ -166,7 +167,10 @@ class Replica::Impl {
 };
 
 Replica::Replica(const proto::Plan& plan, Device& device, Groups groups)
-    : impl_(std::make_unique<Impl>(plan, device, std::move(groups))) {}
+    : Replica(plan, device, std::move(groups), {}) {}
+
+Replica::Replica(const proto::Plan& plan, Device& device, Groups groups, const FirstState& first)
+    : impl_(std::make_unique<Impl>(plan, device, std::move(groups), first)) {}
 
 Replica::~Replica() = default;
 
@@ -181,6 +185,8 @@ void Replica::StartStep(int64_t step, double learning_rate, const Batch& batch) 
 }
 
 StepResult Replica::FinishStep() { return impl_->FinishStep(); }
+
+int Replica::open_steps() const { return impl_->open_steps(); }
 
 StepResult Replica::Step(int64_t step, double learning_rate, const Batch& batch) {
   StartStep(step, learning_rate, batch);
@@ -202,6 +208,8 @@ void Replica::ReadState(const std::string& name, int64_t offset, std::span<std::
 void Replica::WriteState(const std::string& name, int64_t offset, std::span<const std::byte> from) {
   impl_->workspace().Write(name, from, offset);
 }
+
+const StateMemory& Replica::state() const { return impl_->workspace().state(); }
 
 int64_t Replica::sent_bytes() const { return impl_->sent_bytes(); }
 

@@ -7,6 +7,7 @@
 
 #include "comm/groups.h"
 #include "engine/data/batch.h"
+#include "engine/runtime/state_memory.h"
 #include "engine/training/phase.h"
 
 namespace lockstep {
@@ -43,9 +44,16 @@ struct EvalSums {
 // One rank's part of a plan, ready to run: its state, and its programs bound to a device.
 class Replica {
  public:
+  struct FirstState {
+    bool is_written = false;  // The caller writes all of it.
+    // It lies there already, as an earlier replica with the same shards left it.
+    const StateMemory* kept = nullptr;
+  };
+
   // Compiles every program and initialises the state that is not `from_file`. The device must
   // outlive this object.
   Replica(const proto::Plan& plan, Device& device, Groups groups = Groups());
+  Replica(const proto::Plan& plan, Device& device, Groups groups, const FirstState& first);
   ~Replica();
 
   // The samples that this replica needs from a global batch of that size; possibly none.
@@ -57,6 +65,7 @@ class Replica {
   // At most two may be open. After one that is not applied, no other that is open is either.
   void StartStep(int64_t step, double learning_rate, const Batch& batch);
   StepResult FinishStep();  // The oldest that is open.
+  int open_steps() const;   // Those that were started whole, and are not finished.
   // Both at once.
   StepResult Step(int64_t step, double learning_rate, const Batch& batch);
   // It hears of every training step that starts from now on. Null ends that.
@@ -70,6 +79,9 @@ class Replica {
   // Copy a range of this rank's shard of a state tensor, from its byte `offset`: see StateShards.
   void ReadState(const std::string& name, int64_t offset, std::span<std::byte> to);
   void WriteState(const std::string& name, int64_t offset, std::span<const std::byte> from);
+
+  // Unless a collective is recordable, a step that throws leaves it as it was.
+  const StateMemory& state() const;
 
   // What this replica has sent so far.
   int64_t sent_bytes() const;

@@ -54,6 +54,11 @@ void Rename(const std::string& from, const std::string& to) {
   if (error) throw Failure("cannot rename ", from, " to ", to, ": ", error.message());
 }
 
+// Its own name keeps a worker that has outlived its generation from writing into it.
+std::string NewStagingPrefix(const std::string& folder) {
+  return absl::StrCat(folder, "/", kUnfinishedPrefix, RandomToken().substr(0, 12), "-");
+}
+
 void RemoveQuietly(const std::string& folder) {
   std::error_code ignored;
   fs::remove_all(folder, ignored);
@@ -64,9 +69,7 @@ void RemoveQuietly(const std::string& folder) {
 CheckpointArchive::CheckpointArchive(std::string folder, Retention retention)
     : folder_(std::move(folder)),
       retention_(retention),
-      // Its own name keeps a worker that has outlived an earlier launch from writing into it.
-      staging_prefix_(
-          absl::StrCat(folder_, "/", kUnfinishedPrefix, RandomToken().substr(0, 12), "-")) {
+      staging_prefix_(NewStagingPrefix(folder_)) {
   for (const std::string& name : NamesIn(folder_)) {
     const std::optional<int64_t> step = StepInName(name);
     if (!step) continue;
@@ -125,6 +128,12 @@ void CheckpointArchive::SetAside(int64_t step, const std::string& why) {
                      ". It is kept as ", aside));
 }
 
+void CheckpointArchive::StartGeneration() {
+  pending_.clear();
+  RemoveUnfinished();
+  staging_prefix_ = NewStagingPrefix(folder_);
+}
+
 void CheckpointArchive::Expect(const CheckpointSummary& run, const StateLayout& live,
                                int64_t last_step) {
   expected_ = {run, LayoutInFiles(live)};
@@ -135,6 +144,7 @@ bool CheckpointArchive::OnSaved(int rank, const proto::Report::Saved& saved) {
   const int64_t step = saved.step();
   pending_[step][rank] = saved;
   if (std::ssize(pending_[step]) < expected_.layout.mesh.ranks()) return false;
+  last_tried_ = step;
   try {
     Publish(pending_.extract(step).mapped());
   } catch (const Error& error) {

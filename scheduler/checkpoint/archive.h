@@ -31,13 +31,17 @@ class CheckpointArchive {
   std::optional<CheckpointSummary> newest() const;
   std::optional<double> best_eval_loss() const;
   std::string FolderOf(int64_t step) const;
-  // Followed by a step, it is where this launch's workers write.
+  // Followed by a step, it is where this generation's workers write.
   const std::string& staging_prefix() const { return staging_prefix_; }
+  // The step of the last checkpoint that all workers answered for, saved or not.
+  int64_t last_tried() const { return last_tried_; }
 
   // The rest write. The first two throw if they cannot, and the others warn.
   // Sets aside what the listing found damaged, and removes what was never finished.
   void Open(Warner warn);
   void SetAside(int64_t step, const std::string& why);
+  // Gives up the checkpoints that are under way. No worker of an earlier generation can add to one.
+  void StartGeneration();
   // `run` is what every checkpoint from now on has in common. One of `last_step` is final.
   void Expect(const CheckpointSummary& run, const StateLayout& live, int64_t last_step);
   // Returns whether this completed a checkpoint.
@@ -57,6 +61,7 @@ class CheckpointArchive {
   std::map<int64_t, std::string> damaged_;  // With why.
   Manifest expected_;
   int64_t last_step_ = 0;
+  int64_t last_tried_ = 0;
   std::map<int64_t, std::map<int, proto::Report::Saved>> pending_;  // By step and rank.
 };
 

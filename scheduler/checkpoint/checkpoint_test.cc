@@ -1,13 +1,16 @@
 #include <gmock/gmock.h>
 
 #include <filesystem>
+#include <numeric>
 #include <random>
 #include <set>
 
 #include "absl/strings/str_replace.h"
+#include "comm/testing/ranks.h"
 #include "kernels/base/file/atomic_file.h"
 #include "kernels/base/file/test_folder.h"
 #include "scheduler/checkpoint/archive.h"
+#include "scheduler/checkpoint/handover.h"
 #include "scheduler/checkpoint/shard_files.h"
 
 namespace lockstep {
@@ -45,6 +48,65 @@ StateLayout RandomLayout(const std::vector<Shape>& shapes, std::mt19937& random)
     layout.tensors[absl::StrCat("tensor", layout.tensors.size())] = shards;
   }
   return layout;
+}
+
+// Each worker's shards after the handover, by name.
+std::vector<std::map<std::string, Bytes>> HandedOver(const Handover& handover) {
+  const int workers = static_cast<int>(handover.earlier_ranks.size());
+  std::vector<std::map<std::string, Bytes>> after(workers);
+  const auto take_part = [&](int worker, Communicator* group) {
+    const auto read = [&](const std::string& name, int64_t offset, std::span<std::byte> to) {
+      const Bytes held = ShardOf(handover.from, name, handover.earlier_ranks[worker]);
+      std::ranges::copy(std::span(held).subspan(offset, to.size()), to.begin());
+    };
+    const Handover::Writer write = [&](const std::string& name, int64_t offset,
+                                       std::span<const std::byte> from) {
+      Bytes& shard = after[worker][name];
+      shard.resize(std::max(shard.size(), offset + from.size()));
+      std::ranges::copy(from, shard.begin() + offset);
+    };
+    handover.Run(worker, read, worker < handover.to.mesh.ranks() ? write : nullptr, group);
+  };
+  if (handover.NeedsGroup()) {
+    RunOnRanks(workers, [&](Communicator& group) { take_part(group.rank(), &group); });
+  } else {
+    for (int worker = 0; worker < workers; ++worker) take_part(worker, nullptr);
+  }
+  return after;
+}
+
+TEST(Handover, AnySurvivorsThatHoldItAllFillAnyLayout) {
+  const std::vector<Shape> shapes = {{}, {5}, {1, 4}, {7, 6}, {2, 3, 4}};
+  int incomplete = 0;
+  for (int seed = 1; seed <= 40; ++seed) {
+    std::mt19937 random(seed);
+    Handover handover = {RandomLayout(shapes, random), RandomLayout(shapes, random)};
+    std::vector<int>& ranks = handover.earlier_ranks;
+    ranks.assign(std::max(handover.from.mesh.ranks(), handover.to.mesh.ranks()), -1);
+    std::iota(ranks.begin(), ranks.begin() + handover.from.mesh.ranks(), 0);
+    std::ranges::shuffle(ranks, random);
+    const int lost = std::exchange(ranks.front(), -1);
+    if (!HoldAllOf(handover.from, ranks)) {
+      ranks.front() = lost;
+      ++incomplete;
+    }
+    auto after = HandedOver(handover);
+    for (int rank = 0; rank < handover.to.mesh.ranks(); ++rank) {
+      for (const auto& [name, shards] : handover.to.tensors)
+        ASSERT_EQ(after[rank][name], ShardOf(handover.to, name, rank)) << seed;
+    }
+  }
+  EXPECT_THAT(incomplete, testing::AllOf(testing::Gt(0), testing::Lt(40)));
+}
+
+TEST(Handover, ReplicasThatOnlyLoseAPeerMoveNothing) {
+  const StateShards whole = {.type = {DType::kF32, {3, 2}}};
+  Handover handover = {{{.data = 3}, {{"w", whole}}}, {{.data = 2}, {{"w", whole}}}, {0, 2}};
+  EXPECT_TRUE(handover.KeepsItsShards(1));
+  EXPECT_FALSE(handover.NeedsGroup());
+  handover.earlier_ranks = {0, -1};
+  EXPECT_FALSE(handover.KeepsItsShards(1));
+  EXPECT_TRUE(handover.NeedsGroup());
 }
 
 class Archive : public testing::Test {

@@ -8,11 +8,12 @@
 #include "scheduler/cli/command.h"
 #include "scheduler/daemon/serve.h"
 #include "scheduler/host/environment.h"
+#include "scheduler/launch/guest.h"
 #include "scheduler/report/log.h"
 #include "scheduler/worker/worker_thread.h"
 
 DEFINE_string(listen, "", "Where the daemon listens: HOST:PORT, or :PORT for every address");
-DEFINE_string(join, "", "The coordinator's address, as HOST:PORT");
+DEFINE_string(join, "", "A run directory, or its coordinator's address as HOST:PORT");
 DEFINE_string(tls_dir, "", "The cluster's certificates, from trainctl certs");
 DEFINE_bool(insecure, false, "Let the daemon serve other hosts without TLS");
 
@@ -22,13 +23,14 @@ namespace {
 constexpr CommandSpec kTraind = {
     .name = "traind",
     .usage = R"(Usage: traind --listen ADDRESS [--tls-dir DIR | --insecure]
-       traind --join ADDRESS [--tls-dir DIR]
+       traind --join RUN|ADDRESS [--tls-dir DIR]
 
 --listen runs this host's daemon, which starts workers for the jobs that name it in
 cluster.hosts, as in: traind --listen :7070 --tls-dir /etc/lockstep/tls
 
---join runs one worker of a job. trainctl launch and the daemon start these
-themselves, and hand them the job's token in LOCKSTEP_TOKEN.
+--join adds a worker to a running job, as in: traind --join runs/demo
+Ctrl-C or SIGTERM takes it out again. With an address, it needs the job's token
+in LOCKSTEP_TOKEN.
 )",
     .flags_file = __FILE__};
 
@@ -38,12 +40,12 @@ int Work() {
     IgnoreTerminalSignals();  // The parent gets a hang-up too, and decides what it means.
   }
   WorkerLog().ToStandardError();
-  const EventWaiter waiter;
   try {
-    WorkerThread worker({ParseEndpoint(FLAGS_join),
-                         {TokenInEnvironment(), LoadCertificates(FLAGS_tls_dir)},
-                         SeatInEnvironment(),
-                         BuildName()});
+    const WorkerSetup setup = SetUpWorker(FLAGS_join, FLAGS_tls_dir, BuildName());
+    if (!setup.seat.has_slot())
+      WorkerLog().Info("joining " + FLAGS_join + ", which gets the rest of this worker's log");
+    const EventWaiter waiter;
+    WorkerThread worker(setup);
     if (const std::optional<Error> error = worker.Await(waiter).error) throw Error(*error);
   } catch (const Error& error) {
     WorkerLog().ToStandardError();
@@ -56,7 +58,7 @@ int Work() {
 
 int Traind(const CommandLine& line) {
   if (FLAGS_join.empty() == FLAGS_listen.empty() || !line.operands.empty())
-    throw BadInput("usage: traind --listen ADDRESS, or traind --join ADDRESS. See traind --help");
+    throw BadInput("usage: traind --listen ADDRESS, or traind --join RUN. See traind --help");
   if (!FLAGS_join.empty()) return Work();
   ProcessLog().ToStandardError();
   ServeHost({FLAGS_listen, FLAGS_tls_dir, FLAGS_insecure, BuildName()});

@@ -1,4 +1,4 @@
-// The way of a job that goes well, from the last worker's joining. ending.cc has how one ends.
+// The way of a generation that goes well.
 #include "scheduler/coordinator/coordinator.h"
 
 #include <algorithm>
@@ -31,14 +31,14 @@ Error DivergenceError(const proto::StepMetrics& step) {
 Coordinator::Coordinator(CoordinatorOptions options, Clock clock, Outbox& outbox,
                          JobObserver& observer)
     : options_(std::move(options)),
-      clock_(std::move(clock), 2 * tick_interval()),
+      true_clock_(std::move(clock)),
+      clock_(true_clock_, 2 * tick_interval()),
       outbox_(outbox),
       observer_(observer),
       deadline_(options_.join_timeout),
-      hellos_(options_.workers),
       next_reminder_(std::min<Duration>(std::chrono::seconds(2), options_.join_timeout / 4)),
-      members_(options_.workers),
-      unfinished_(options_.workers) {
+      next_guest_(options_.workers),
+      ranks_(options_.workers) {
   status_.step = options_.step;
   status_.steps = options_.steps;
   status_.eval = options_.eval;
@@ -54,84 +54,83 @@ Duration Coordinator::tick_interval() const {
 }
 
 void Coordinator::OnReport(ConnectionId from, const proto::Report& report) {
-  const auto known = ranks_.find(from);
-  if (known == ranks_.end()) {
+  const auto known = slots_.find(from);
+  if (known == slots_.end()) {
     if (report.has_hello()) Admit(from, report.hello());
     if (report.has_exit()) OnExit(report.exit());
     return;
   }
-  const int rank = known->second;
-  members_[rank].last_heard = clock_.Now();
-  if (report.has_log()) return observer_.OnLog(rank, report.log());
+  Member& member = members_.at(known->second);
+  member.last_heard = clock_.Now();
+  if (report.has_log()) return observer_.OnLog(member.slot(), report.log());
   if (report.has_signal()) {
-    return Stop(report.signal(), absl::StrCat(DescribeSignal(report.signal()), " to worker ", rank,
-                                              " (", hellos_[rank].host(), ")"));
+    if (member.is_guest()) return LetLeave(member);
+    return Stop(report.signal(), absl::StrCat(DescribeSignal(report.signal()), " to worker ",
+                                              member.slot(), " (", member.hello.host(), ")"));
   }
-  if (report.generation() != generation_) return;
-  if (report.has_heartbeat()) {
-    Absorb(rank, report.heartbeat());
-  } else if (stage_ > Stage::kPlanning && stage_ < Stage::kEnding) {
-    Handle(rank, report);
-  }
-}
-
-void Coordinator::Seat() {
-  try {
-    places_ = SeatWorkers(hellos_, options_.equipment);
-  } catch (const Error& error) {
-    return Fail(error);
-  }
-  status_.state = JobState::kStarting;
-  if (options_.workers > 1) status_.backend = places_.front().transport();
-  for (proto::Command::Prepare& place : places_) {
-    WorkerStatus& worker = status_.workers[place.rank()];
-    worker.threads = place.threads();
-    if (place.device() != "cpu") absl::StrAppend(&worker.device, ":", place.device_index());
-    place.set_heartbeat_milliseconds(HeartbeatInterval(place.rank(), options_.failure_timeout) /
-                                     std::chrono::milliseconds(1));
-  }
-  stage_ = Stage::kPlanning;
-  observer_.OnMilestone(status_);
-  if (!options_.work.empty()) Prepare(options_.work, 1);
+  if (report.generation() != member.generation) return;
+  if (report.has_heartbeat()) return Absorb(member, report.heartbeat());
+  if (stage_ >= Stage::kEnding) return;
+  if (member.rank < 0) return HearNewcomer(member, report);
+  if (stage_ > Stage::kPlanning && stage_ < Stage::kWaiting) Handle(member, report);
 }
 
 void Coordinator::Survey(const proto::Command::Survey& survey) {
-  surveys_.assign(options_.workers, "");
-  StartGeneration(Stage::kSurveying, "", &survey);
-}
-
-void Coordinator::Prepare(const std::string& work, int holders) {
-  holders_ = holders;
-  StartGeneration(Stage::kPreparing, work, nullptr);
-  if (stop_ && stage_ == Stage::kPreparing) BroadcastStop();
-}
-
-void Coordinator::StartGeneration(Stage stage, const std::string& work,
-                                  const proto::Command::Survey* survey) {
   if (stage_ != Stage::kPlanning) return;
-  stage_ = stage;
-  unfinished_ = options_.workers;
+  surveys_.assign(options_.workers, "");
+  StartGeneration(Stage::kSurveying, "", options_.workers, &survey);
+}
+
+void Coordinator::Prepare(const std::string& work, int ranks, int holders) {
+  if (stage_ != Stage::kPlanning) return;
+  holders_ = holders;
+  has_newcomers_ = false;
+  profiles_.clear();
+  recovers_ = options_.is_elastic;
+  StartGeneration(Stage::kPreparing, work, ranks, nullptr);
+  if (stop_) BroadcastStop(/*is_pause=*/false);
+  for (auto& [slot, member] : members_) {
+    if (member.generation == 0) Warm(member);
+  }
+}
+
+void Coordinator::StartGeneration(Stage stage, const std::string& work, int ranks,
+                                  const proto::Command::Survey* survey) {
+  Roster roster = Enlist(ranks);
+  Enter(stage, /*with_spares=*/true);
   rendezvous_.emplace(++generation_, outbox_);
+  const std::vector<Member*> crew = Crew(/*with_spares=*/true);
+  SendWork(work, crew);
+  for (Member* member : crew) {
+    proto::Command::Prepare& place = roster.places[member->rank];
+    place.set_workers(ranks);
+    if (survey != nullptr) *place.mutable_survey() = *survey;
+    SendPlace(*member, std::move(place));
+  }
+}
+
+void Coordinator::SendWork(const std::string& work, const std::vector<Member*>& to) {
   for (size_t offset = 0; offset < work.size(); offset += kChunkBytes) {
     const auto command = NewCommand();
     command->set_work_chunk(work.substr(offset, kChunkBytes));
-    Broadcast(command);
+    for (const Member* member : to) outbox_.Send(member->connection, command);
   }
-  for (const auto& [connection, rank] : ranks_) {
-    const auto command = NewCommand();
-    *command->mutable_prepare() = places_[rank];
-    if (survey != nullptr) *command->mutable_prepare()->mutable_survey() = *survey;
-    outbox_.Send(connection, command);
-    members_[rank].last_heard = clock_.Now();
-  }
+}
+
+void Coordinator::SendPlace(Member& member, proto::Command::Prepare place) {
+  place.set_heartbeat_milliseconds(HeartbeatInterval(member.rank, options_.failure_timeout) /
+                                   std::chrono::milliseconds(1));
+  const auto command = NewCommand();
+  *command->mutable_prepare() = std::move(place);
+  outbox_.Send(member.connection, command);
+  // Its heartbeat starts with the first, and must not get a new lease from each.
+  if (std::exchange(member.generation, generation_) == 0) member.last_heard = clock_.Now();
 }
 
 void Coordinator::Verify(const std::string& checkpoint) {
   if (stage_ != Stage::kReady) return;
-  stage_ = Stage::kVerifying;
-  unfinished_ = options_.workers;
+  Enter(Stage::kVerifying, /*with_spares=*/false);
   damage_.clear();
-  for (Member& member : members_) member.finished = Stage::kReady;
   const auto command = NewCommand();
   command->set_verify(checkpoint);
   Broadcast(command);
@@ -139,94 +138,135 @@ void Coordinator::Verify(const std::string& checkpoint) {
 
 void Coordinator::Train(const proto::Command::Train& start) {
   if (stage_ != Stage::kReady) return;
-  stage_ = Stage::kTraining;
-  status_.step = start.after_step();
+  DismissLeavers(ranks_);
+  bool has_leaver = false;
+  for (Member* member : Crew(/*with_spares=*/true)) {
+    const bool trains = member->rank < ranks_;
+    member->holding = {trains ? member->rank : -1};
+    has_leaver = has_leaver || member->is_leaving;
+    if (!trains || start.takes_no_step()) continue;
+    if (!std::exchange(member->has_trained, true) && kept_generation_ > 0)
+      AddCause(Incident::Of(*member, Evidence::kNoFault, "joined"));
+  }
+  if (start.takes_no_step()) {
+    Announce(start.is_unsaved() ? absl::StrCat("Saving step ", start.after_step()) : "");
+  } else {
+    Announce(absl::StrCat("Going on with ", ranks_, ranks_ == 1 ? " worker" : " workers"));
+    waiting_since_.reset();
+    status_.state = JobState::kRunning;
+  }
+  Enter(Stage::kTraining, /*with_spares=*/false);
+  kept_generation_ = generation_;
+  saved_step_ = 0;
+  status_.step = reported_step_ = start.after_step();
   if (status_.eval && status_.eval->step() > status_.step) status_.eval.reset();
-  unfinished_ = options_.workers;
-  status_.state = JobState::kRunning;
   observer_.OnMilestone(status_);
   const auto command = NewCommand();
   *command->mutable_train() = start;
-  Broadcast(command);
+  Broadcast(command, /*with_spares=*/true);
+  if (has_leaver) Pause();
 }
 
-void Coordinator::Handle(int rank, const proto::Report& report) {
+void Coordinator::Handle(Member& member, const proto::Report& report) {
   switch (report.kind_case()) {
     case proto::Report::kStoreSet:
       rendezvous_->Set(report.store_set());
       break;
     case proto::Report::kStoreGet:
-      rendezvous_->Get(*members_[rank].connection, report.store_get());
+      rendezvous_->Get(member.connection, report.store_get());
       break;
     case proto::Report::kSurveyed:
-      if (stage_ == Stage::kSurveying) surveys_[rank] = report.surveyed();
-      if (AllHaveFinished(rank, Stage::kSurveying)) stage_ = Stage::kPlanning;
+      if (stage_ == Stage::kSurveying) surveys_[member.rank] = report.surveyed();
+      if (AllHaveFinished(member, Stage::kSurveying)) stage_ = Stage::kPlanning;
       break;
     case proto::Report::kReady:
-      if (!AllHaveFinished(rank, Stage::kPreparing)) break;
+      if (!AllHaveFinished(member, Stage::kPreparing)) break;
       stage_ = Stage::kReady;
-      if (!options_.work.empty()) Train({});
+      if (!options_.work.empty() && generation_ == 1) Train({});
       break;
     case proto::Report::kVerified:
       if (damage_.empty()) damage_ = report.verified();
-      if (AllHaveFinished(rank, Stage::kVerifying)) stage_ = Stage::kReady;
+      if (AllHaveFinished(member, Stage::kVerifying)) stage_ = Stage::kReady;
       break;
     case proto::Report::kSaved:
-      saved_.emplace_back(rank, report.saved());
+      saved_.emplace_back(member.rank, report.saved());
       break;
     case proto::Report::kTrained:
-      if (!AllHaveFinished(rank, Stage::kTraining)) break;
+      if (!AllHaveFinished(member, Stage::kTraining)) break;
       stage_ = Stage::kTrained;
-      if (stop_ && report.trained().step() < status_.steps) End(*stop_);
+      if (report.trained().step() == status_.steps) break;
+      stop_ && !report.trained().is_unsaved() ? End(*stop_) : Halt();
+      break;
+    case proto::Report::kHalted:
+      HearHalted(member, report.halted());
       break;
     case proto::Report::kWarning:
       if (warnings_.insert(report.warning()).second) observer_.OnWarning(report.warning());
       break;
     case proto::Report::kProfileChunk:
-      profiles_[rank] += report.profile_chunk();
+      profiles_[member.rank] += report.profile_chunk();
       break;
     case proto::Report::kState:
-      ReceiveState(rank, report.state());
+      if (stage_ != Stage::kHalting) ReceiveState(member, report.state());
       break;
     case proto::Report::kDiverged:
       Fail(DivergenceError(report.diverged().step()));
       break;
-    case proto::Report::kFailed: {
-      // Bad input is never the echo of a peer's death.
-      const bool bad_input = report.failed().bad_input();
-      Blame({.rank = rank,
-             .evidence = bad_input ? Evidence::kConclusive : Evidence::kReported,
-             .what = "failed",
-             .detail = report.failed().message(),
-             .kind = bad_input ? ErrorKind::kBadInput : ErrorKind::kFailed});
+    case proto::Report::kFailed:
+      HearFailure(member, report.failed());
       break;
-    }
     default:
       break;
   }
 }
 
-bool Coordinator::AllHaveFinished(int rank, Stage stage) {
-  if (stage_ != stage || std::exchange(members_[rank].finished, stage) == stage) return false;
+void Coordinator::Enter(Stage stage, bool with_spares) {
+  stage_ = stage;
+  for (auto& [slot, member] : members_) member.owes_answer = false;
+  const std::vector<Member*> asked = Crew(with_spares);
+  for (Member* member : asked) member->owes_answer = true;
+  unfinished_ = static_cast<int>(asked.size());
+}
+
+bool Coordinator::AllHaveFinished(Member& member, Stage stage) {
+  if (stage_ != stage || !std::exchange(member.owes_answer, false)) return false;
   return --unfinished_ == 0 && !fault_;
 }
 
-void Coordinator::Absorb(int rank, const proto::Report::Heartbeat& heartbeat) {
-  status_.workers[rank].peak_bytes = heartbeat.peak_bytes();
-  status_.workers[rank].sent_bytes = heartbeat.sent_bytes();
+// When a generation halts, every worker sends the metrics that may be missing.
+void Coordinator::Absorb(Member& member, const proto::Report::Heartbeat& heartbeat) {
+  member.peak_bytes = heartbeat.peak_bytes();
+  member.sent_bytes = heartbeat.sent_bytes();
+  if (member.rank < 0 || member.rank >= ranks_) return;
+  status_.workers[member.rank].peak_bytes = member.peak_bytes;
+  status_.workers[member.rank].sent_bytes = member.sent_bytes;
   status_.step = std::max(status_.step, heartbeat.step());
   for (const proto::Metrics& metrics : heartbeat.metrics()) {
-    if (metrics.has_eval()) status_.eval = metrics.eval();
+    if (metrics.has_eval()) {
+      if (status_.eval && status_.eval->step() >= metrics.eval().step()) continue;
+      status_.eval = metrics.eval();
+    } else if (metrics.step().step() <= reported_step_) {
+      continue;
+    } else {
+      reported_step_ = metrics.step().step();
+      if (const std::optional<Replan> replan = std::exchange(replan_, std::nullopt)) {
+        proto::Metrics event;
+        event.mutable_replan()->set_step(reported_step_);
+        event.mutable_replan()->set_reason(replan->reason);
+        event.mutable_replan()->set_seconds(SecondsOf(true_clock_() - replan->noticed));
+        observer_.OnMetrics(event);
+      }
+    }
     observer_.OnMetrics(metrics);
   }
 }
 
 void Coordinator::ReadState(int rank, const std::string& name, int64_t offset,
                             std::span<std::byte> to) {
-  const std::optional<ConnectionId> holder = members_.at(rank).connection;
+  const auto holder = members_.find(status_.workers.at(rank).slot);
   read_from_ = rank;
   unread_ = to;
-  if (stage_ != Stage::kTrained || !holder) return;
+  if (stage_ != Stage::kTrained || holder == members_.end()) return;
   const auto size = static_cast<int64_t>(to.size());
   for (int64_t done = 0; done < size; done += kChunkBytes) {
     const auto command = NewCommand();
@@ -234,14 +274,14 @@ void Coordinator::ReadState(int rank, const std::string& name, int64_t offset,
     range.set_name(name);
     range.set_offset(offset + done);
     range.set_size(std::min(kChunkBytes, size - done));
-    outbox_.Send(*holder, command);
+    outbox_.Send(holder->second.connection, command);
   }
 }
 
-void Coordinator::ReceiveState(int rank, const std::string& bytes) {
-  if (rank != read_from_ || !reading() ||
+void Coordinator::ReceiveState(const Member& member, const std::string& bytes) {
+  if (member.rank != read_from_ || !reading() ||
       bytes.size() != std::min<size_t>(kChunkBytes, unread_.size())) {
-    Blame({.rank = rank, .what = "sent state that was not asked for"});
+    Blame(Incident::Of(member, Evidence::kConclusive, "sent state that was not asked for"));
     return;
   }
   std::memcpy(unread_.data(), bytes.data(), bytes.size());
@@ -254,8 +294,17 @@ std::shared_ptr<proto::Command> Coordinator::NewCommand() const {
   return command;
 }
 
-void Coordinator::Broadcast(const std::shared_ptr<const proto::Command>& command) {
-  for (const auto& [connection, rank] : ranks_) outbox_.Send(connection, command);
+std::vector<Member*> Coordinator::Crew(bool with_spares) {
+  std::vector<Member*> crew;
+  for (auto& [slot, member] : members_) {
+    if (member.rank >= 0 && (with_spares || member.rank < ranks_)) crew.push_back(&member);
+  }
+  return crew;
+}
+
+void Coordinator::Broadcast(const std::shared_ptr<const proto::Command>& command,
+                            bool with_spares) {
+  for (const Member* member : Crew(with_spares)) outbox_.Send(member->connection, command);
 }
 
 }  // namespace lockstep

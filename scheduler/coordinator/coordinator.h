@@ -12,6 +12,7 @@
 
 #include "scheduler/coordinator/awake_clock.h"
 #include "scheduler/coordinator/job_status.h"
+#include "scheduler/coordinator/member.h"
 #include "scheduler/coordinator/outcome.h"
 #include "scheduler/coordinator/rendezvous.h"
 #include "scheduler/coordinator/seating.h"
@@ -33,6 +34,8 @@ struct CoordinatorOptions {
   Duration join_timeout = std::chrono::minutes(1);
   std::string join_advice;  // What to check if workers never join.
   Duration grace{};  // From SIGTERM to SIGKILL. Most of it may go on reaching an agreed step.
+  bool is_elastic = false;  // Whether workers may come and go. Otherwise a lost one ends the job.
+  std::string newcomers_work;  // The same as the work, but with no plan.
 };
 
 // Leads workers through a job. It is a state machine: events come in through its methods, from one
@@ -41,14 +44,16 @@ class Coordinator {
  public:
   enum class Stage : uint8_t {
     kJoining,
-    kPlanning,  // The owner calls Prepare, or first Survey.
+    kPlanning,  // The owner calls Prepare or Wait, or first Survey.
     kSurveying,
     kPreparing,
     kReady,  // The owner calls Train, or first Verify.
     kVerifying,
-    kTraining,
-    kTrained,  // The owner reads the state that it wants, then calls Complete.
-    kEnding,   // The outcome is settled; workers are sending their last figures.
+    kTraining,  // The owner may call Pause.
+    kTrained,   // The owner reads the state that it wants, then calls Complete.
+    kHalting,   // A generation is ending. The stage then is kPlanning.
+    kWaiting,   // For more workers. So it is when one comes or goes.
+    kEnding,    // The outcome is settled; workers are sending their last figures.
     kOver,
   };
 
@@ -62,20 +67,29 @@ class Coordinator {
   void Tick();
   Duration tick_interval() const;
 
-  // By rank, once all have joined.
-  const std::vector<proto::Report::Hello>& hellos() const { return hellos_; }
-  const std::vector<proto::Command::Prepare>& places() const { return places_; }
+  // Those that have joined, and are ready for a generation.
+  Roster Muster() const;
   // Has the workers measure themselves, in a generation of its own. The stage then is kPlanning
   // again.
   void Survey(const proto::Command::Survey& survey);
   const std::vector<std::string>& surveys() const { return surveys_; }
-  // `work` is a serialized proto::Work. Once training is over, only the first `holders` ranks are
-  // needed.
-  void Prepare(const std::string& work, int holders);
+  // `work` is a serialized proto::Work for the first `ranks` of the roster, and the rest stand by.
+  // Once training is over, only the first `holders` are needed.
+  void Prepare(const std::string& work, int ranks, int holders);
+  // `lack` says why the roster will not do.
+  void Wait(const std::string& lack);
   // Has the workers check a checkpoint's files. The stage then is kReady again.
   void Verify(const std::string& checkpoint);
   const std::string& damage() const { return damage_; }  // Empty if they found none.
   void Train(const proto::Command::Train& start);
+  // Whether workers have become ready since the last call, or the last Prepare.
+  bool TakeNewcomers() { return std::exchange(has_newcomers_, false); }
+  // Ends the generation after a step that all agree on.
+  void Pause();
+  // The slots of the workers that have been given up since the last call, but for guests'.
+  std::vector<int> TakeVacancies() { return std::exchange(vacancies_, {}); }
+  // The last step whose checkpoint a worker of a halted generation had begun.
+  int64_t saved_step() const { return saved_step_; }
   // What ranks have said of their shards of checkpoints since the last call.
   std::vector<std::pair<int, proto::Report::Saved>> TakeSaved() {
     return std::exchange(saved_, {});
@@ -100,53 +114,79 @@ class Coordinator {
   void Stop(int signal, const std::string& cause);
   // After that: no longer waits for the step.
   void StopNow();
+  bool is_stopping() const { return stop_.has_value(); }
 
   Stage stage() const { return stage_; }
   const JobStatus& status() const { return status_; }
   const Outcome& outcome() const { return outcome_; }  // Once the stage is kOver.
 
  private:
-  struct Member {
-    std::optional<ConnectionId> connection;  // Set from joining until it is gone.
-    bool joined = false;
-    Stage finished = Stage::kJoining;  // The last stage whose end it has reported.
-    Duration last_heard{};
+  using Evidence = Incident::Evidence;
+  // A worker that is gone, while its launcher may yet say how.
+  struct Loss {
+    Incident incident;
+    Duration due{};
+    bool is_cause = false;
+  };
+  // One that has yet to finish a step.
+  struct Replan {
+    Duration noticed{};
+    std::string reason;
   };
 
-  // When a worker dies its peers fail too, and may be heard first. So the weaker kinds of evidence
-  // wait a moment for a stronger one.
-  enum class Evidence : uint8_t { kReported, kDisconnected, kConclusive };
-  struct Fault {
-    int rank = 0;
-    Evidence evidence = Evidence::kConclusive;
-    std::string what;  // Completes "worker 1 ...".
-    std::string detail;
-    ErrorKind kind = ErrorKind::kFailed;
-  };
-
-  void Admit(ConnectionId from, const proto::Report::Hello& hello);
-  void Refuse(ConnectionId connection, const std::string& why);
+  // joining.cc
+  void Admit(ConnectionId from, proto::Report::Hello hello);
+  std::string WhyNotAdmitted(const proto::Report::Hello& hello) const;
+  void Dismiss(ConnectionId connection, const std::string& refusal);
+  void Warm(Member& newcomer);
+  void HearNewcomer(Member& newcomer, const proto::Report& report);
+  void LetLeave(Member& guest);
+  void DismissLeavers(int first_rank);
   void AwaitWorkers(Duration now);
   std::string WhoHasJoined() const;
   void Seat();
-  void StartGeneration(Stage stage, const std::string& work, const proto::Command::Survey* survey);
-  void Handle(int rank, const proto::Report& report);
-  void Absorb(int rank, const proto::Report::Heartbeat& heartbeat);
-  void ReceiveState(int rank, const std::string& bytes);
-  bool AllHaveFinished(int rank, Stage stage);
+  Roster Enlist(int ranks);
+  void ListStandby();
 
-  void Lose(Fault fault);
-  void Blame(Fault fault);
+  // coordinator.cc
+  void StartGeneration(Stage stage, const std::string& work, int ranks,
+                       const proto::Command::Survey* survey);
+  void SendWork(const std::string& work, const std::vector<Member*>& to);
+  void SendPlace(Member& member, proto::Command::Prepare place);
+  void Handle(Member& member, const proto::Report& report);
+  void Absorb(Member& member, const proto::Report::Heartbeat& heartbeat);
+  void ReceiveState(const Member& member, const std::string& bytes);
+  void Enter(Stage stage, bool with_spares);
+  bool AllHaveFinished(Member& member, Stage stage);
+  std::shared_ptr<proto::Command> NewCommand() const;
+  std::vector<Member*> Crew(bool with_spares);
+  void Broadcast(const std::shared_ptr<const proto::Command>& command, bool with_spares = false);
+
+  // recovering.cc
   void CheckSilence(Duration now);
-  void BroadcastStop();
+  void HearFailure(Member& member, const proto::Report::Failed& failed);
+  void Evict(const Member& member, const std::string& what, const std::string& detail);
+  void Lose(Incident incident);
+  void Remove(int slot);
+  void Outlive(const Incident& incident, int rank);
+  void Explain(Incident incident);
+  void Bury(const Incident& incident, bool is_cause);
+  void AddCause(const Incident& incident);
+  void Halt();
+  void HearHalted(Member& member, const proto::Report::Halted& halted);
+  void FinishHalting();
+  bool EvictSuspects(const Incident& complaint);
+  void Announce(const std::string& outlook);
+
+  // ending.cc
+  void Blame(Incident fault);
+  void BroadcastStop(bool is_pause);
   void End(Outcome outcome);
   void Conclude();
   std::string Moment() const;
 
-  std::shared_ptr<proto::Command> NewCommand() const;
-  void Broadcast(const std::shared_ptr<const proto::Command>& command);
-
   CoordinatorOptions options_;
+  Clock true_clock_;
   AwakeClock clock_;
   Outbox& outbox_;
   JobObserver& observer_;
@@ -155,13 +195,13 @@ class Coordinator {
   Duration deadline_;  // For joining, for better evidence of a fault, or for ending.
   int64_t generation_ = 0;
   std::optional<Rendezvous> rendezvous_;
-  std::vector<proto::Report::Hello> hellos_;     // By rank.
-  Duration next_reminder_;                       // That workers are late.
-  std::vector<Member> members_;                  // By rank.
-  std::map<ConnectionId, int> ranks_;            // Of the members that are not gone.
-  int unfinished_;                               // Members that have yet to finish this stage.
-  std::vector<proto::Command::Prepare> places_;  // By rank.
-  std::vector<std::string> surveys_;             // By rank.
+  Duration next_reminder_;             // That workers are late.
+  std::map<int, Member> members_;      // By slot.
+  std::map<ConnectionId, int> slots_;  // Of the members.
+  int next_guest_;                     // The slot that it gets.
+  int ranks_;                          // Of this generation, without the spare workers.
+  int unfinished_ = 0;                // Members that owe an answer. While joining: those that have.
+  std::vector<std::string> surveys_;  // By rank.
   std::map<int, std::string> profiles_;
   std::set<std::string> warnings_;
   std::string damage_;
@@ -170,9 +210,29 @@ class Coordinator {
   int read_from_ = 0;
   std::span<std::byte> unread_;
 
-  std::optional<Fault> fault_;
-  std::optional<Outcome> stop_;  // What a stop that was asked for will come to.
-  bool is_terminating_ = false;  // By a signal other than the warning.
+  bool recovers_ = false;  // From the first Prepare on, if the job is elastic.
+  bool has_newcomers_ = false;
+  int64_t kept_generation_ = 0;  // The last that was told to train.
+  int64_t reported_step_ = 0;    // The last that the observer has the metrics of.
+  int64_t saved_step_ = 0;
+  Stage halted_from_ = Stage::kTraining;
+  std::optional<Incident>
+      trouble_;  // The best evidence of what ends this generation, if it is that.
+  int64_t troubled_step_ = 0;
+  int troubles_at_step_ = 0;
+  std::vector<Loss> losses_;
+  std::set<std::pair<int, int>> buried_;  // Slots and pids.
+  std::vector<int> vacancies_;
+  std::vector<Incident> causes_;  // Of the next generation, and not yet told.
+  std::optional<Duration> noticed_;
+  std::optional<Replan> replan_;
+  std::optional<Duration> waiting_since_;
+  std::string lack_;
+  std::string last_loss_;
+
+  std::optional<Incident> fault_;  // One that ends the job.
+  std::optional<Outcome> stop_;    // What a stop that was asked for will come to.
+  bool is_terminating_ = false;    // By a signal other than the warning.
   std::optional<Duration> stop_deadline_;
   JobStatus status_;
   Outcome outcome_;

@@ -1,4 +1,4 @@
-// How the coordinator finds the first cause of a failure, and ends a job.
+// How the coordinator ends a job, and names the first cause if it has failed.
 #include <algorithm>
 #include <csignal>
 #include <utility>
@@ -8,33 +8,11 @@
 namespace lockstep {
 namespace {
 
-// A dead process is reaped within milliseconds of its sockets' closing, even on a busy host.
-constexpr Duration kWaitForBetterEvidence = std::chrono::seconds(1);
 constexpr Duration kWaitForLastFigures = std::chrono::seconds(2);
 // However short the grace is.
 constexpr Duration kWaitForLastStep = std::chrono::seconds(2);
 
 }  // namespace
-
-void Coordinator::OnDisconnect(ConnectionId from) {
-  const auto known = ranks_.find(from);
-  if (known == ranks_.end()) return;
-  Lose({.rank = known->second,
-        .evidence = Evidence::kDisconnected,
-        .what = "lost its connection to the coordinator"});
-}
-
-void Coordinator::OnExit(const proto::WorkerExit& exit, const std::string& last_words) {
-  if (exit.slot() < 0 || exit.slot() >= options_.workers) return;
-  WorkerStatus& worker = status_.workers[exit.slot()];
-  worker.host = exit.host();
-  if (exit.pid() != 0) worker.pid = exit.pid();
-  const bool is_bad_input = exit.code() == ExitCodeOf(ErrorKind::kBadInput);
-  Lose({.rank = exit.slot(),
-        .what = exit.how(),
-        .detail = last_words,
-        .kind = is_bad_input ? ErrorKind::kBadInput : ErrorKind::kFailed});
-}
 
 void Coordinator::Tick() {
   const Duration now = clock_.Now();
@@ -48,34 +26,15 @@ void Coordinator::Tick() {
     StopNow();
   } else if (stage_ == Stage::kJoining) {
     AwaitWorkers(now);
-  } else if (stage_ != Stage::kPlanning) {
+  } else {
     CheckSilence(now);
+    if (stage_ == Stage::kWaiting) AwaitWorkers(now);
   }
 }
 
-void Coordinator::CheckSilence(Duration now) {
-  for (int rank = 0; rank < options_.workers && stage_ < Stage::kEnding; ++rank) {
-    const Member& member = members_[rank];
-    if (member.connection && now - member.last_heard > options_.failure_timeout) {
-      Lose({.rank = rank,
-            .what = "stopped responding",
-            .detail = absl::StrCat("no heartbeat came for ", SecondsOf(options_.failure_timeout),
-                                   " s (cluster.failure_timeout)")});
-    }
-  }
-}
-
-void Coordinator::Lose(Fault fault) {
-  if (const auto connection = std::exchange(members_[fault.rank].connection, std::nullopt)) {
-    ranks_.erase(*connection);
-  }
-  Blame(std::move(fault));
-  if (stage_ == Stage::kEnding && ranks_.empty()) Conclude();
-}
-
-void Coordinator::Blame(Fault fault) {
+void Coordinator::Blame(Incident fault) {
   if (stage_ >= Stage::kEnding) return;
-  if (stage_ == Stage::kTrained && fault.rank >= holders_) return;
+  if (fault_ && fault.pid == 0 && fault.slot == fault_->slot) fault.pid = fault_->pid;
   if (!fault_) deadline_ = clock_.Now() + kWaitForBetterEvidence;
   if (!fault_ || fault.evidence > fault_->evidence) fault_ = std::move(fault);
   if (fault_->evidence == Evidence::kConclusive) End({.state = JobState::kFailed});
@@ -108,13 +67,14 @@ void Coordinator::Stop(int signal, const std::string& cause) {
   if (stage_ == Stage::kJoining) absl::StrAppend(&stop_->message, " with ", WhoHasJoined(), ",");
   // Ranks that have joined MPI can leave it in order only after a step.
   const bool awaits_step = generation_ > 0 && !is_terminating_ && status_.backend == "mpi";
-  if (stage_ < Stage::kTraining && !awaits_step) return StopNow();
-  if (stage_ >= Stage::kPreparing && stage_ <= Stage::kTraining) BroadcastStop();
+  if (kept_generation_ == 0 && !awaits_step) return StopNow();
+  if (stage_ == Stage::kWaiting) stage_ = Stage::kPlanning;
+  if (stage_ >= Stage::kPreparing && stage_ <= Stage::kTraining) BroadcastStop(/*is_pause=*/false);
 }
 
-void Coordinator::BroadcastStop() {
+void Coordinator::BroadcastStop(bool is_pause) {
   const auto command = NewCommand();
-  command->mutable_stop();
+  command->mutable_stop()->set_is_pause(is_pause);
   Broadcast(command);
 }
 
@@ -124,28 +84,30 @@ void Coordinator::StopNow() {
 
 void Coordinator::End(Outcome outcome) {
   outcome_ = std::move(outcome);
+  if (fault_) outcome_.kind = fault_->kind;
   if (stage_ != Stage::kEnding) {
-    outcome_.orderly = stage_ == Stage::kTrained && std::ssize(ranks_) == options_.workers;
+    outcome_.orderly =
+        stage_ == Stage::kTrained && std::ssize(Crew(/*with_spares=*/false)) == ranks_;
     stage_ = Stage::kEnding;
     deadline_ = clock_.Now() + kWaitForLastFigures;
     const auto command = NewCommand();
     command->mutable_dismiss()->set_orderly(outcome_.orderly);
-    Broadcast(command);
+    command->mutable_dismiss()->set_exit_code(outcome_.exit_code());
+    for (const auto& [connection, slot] : slots_) outbox_.Send(connection, command);
   }
-  if (ranks_.empty()) Conclude();
+  if (members_.empty()) Conclude();
 }
 
 // Only now is the step known: the survivors' last heartbeats have brought it.
 void Coordinator::Conclude() {
   if (std::exchange(stage_, Stage::kOver) == Stage::kOver) return;
+  Announce("");
   if (fault_) {
-    const WorkerStatus& worker = status_.workers[fault_->rank];
-    outcome_.kind = fault_->kind;
-    outcome_.culprit = fault_->rank;
-    outcome_.message =
-        absl::StrCat("worker ", worker.rank, " (", worker.host,
-                     worker.pid == 0 ? "" : absl::StrCat(", pid ", worker.pid), ") ", fault_->what,
-                     " ", Moment(), fault_->detail.empty() ? "" : ": ", fault_->detail);
+    outcome_.culprit = fault_->slot;
+    outcome_.message = fault_->Sentence(Moment());
+    if (troubles_at_step_ == kMostTroublesAtStep)
+      absl::StrAppend(&outcome_.message, ". That step has now failed ", troubles_at_step_,
+                      " times");
   } else if (outcome_.state == JobState::kStopped) {
     absl::StrAppend(&outcome_.message, " ", Moment());
   }
@@ -155,7 +117,7 @@ void Coordinator::Conclude() {
 }
 
 std::string Coordinator::Moment() const {
-  if (status_.state != JobState::kRunning)
+  if (kept_generation_ == 0)
     return status_.step == 0 ? "before the first step" : "before it could resume";
   if (status_.step == status_.steps) return absl::StrCat("after the last step, ", status_.step);
   if (outcome_.orderly) return absl::StrCat("after step ", status_.step);

@@ -18,6 +18,7 @@ struct WorkerStatus {
   int threads = 0;
   int64_t peak_bytes = 0;
   int64_t sent_bytes = 0;
+  int slot = rank;  // It names the worker and its log, whatever its rank becomes.
 };
 
 struct ProcessIdentity {
@@ -37,6 +38,7 @@ struct JobStatus {
   ProcessIdentity launch;
   std::string backend;  // Once the workers have joined, if there are several.
   std::vector<WorkerStatus> workers;
+  std::vector<WorkerStatus> standby;  // Those that the layout has no use for. They have no rank.
 };
 
 // Hears what a job does. Its methods do not throw.
@@ -44,11 +46,13 @@ class JobObserver {
  public:
   virtual ~JobObserver() = default;
 
-  // Called when all workers have joined, and again before they are told to train.
+  // Called when all workers have joined, and again before each generation is told to train.
   virtual void OnMilestone(const JobStatus& status) = 0;
   // Called now and then while some workers are late.
   virtual void OnWaiting(const std::string& who_has_joined) = 0;
-  virtual void OnLog(int rank, const std::string& text) = 0;
+  // Whole sentences on workers that have come or gone.
+  virtual void OnChange(const std::string& /*text*/, bool /*is_fault*/) {}
+  virtual void OnLog(int slot, const std::string& text) = 0;
   virtual void OnWarning(const std::string& /*warning*/) {}  // Once for each text.
   virtual void OnMetrics(const proto::Metrics& metrics) = 0;
 };

@@ -21,7 +21,7 @@ struct Outcome {
   int signal = 0;                       // What stopped it; 0 for trainctl stop.
   ErrorKind kind = ErrorKind::kFailed;  // Why it failed.
   std::string message;                  // Empty when it is done.
-  std::optional<int> culprit;           // The rank whose log has more to say.
+  std::optional<int> culprit;           // The worker whose log has more to say.
   bool orderly = false;                 // Whether every worker was idle when it was dismissed.
 
   int exit_code() const {

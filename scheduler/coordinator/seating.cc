@@ -18,23 +18,28 @@ class CpuShares {
     for (const Hello& hello : hellos) {
       Host& host = hosts_[hello.host()];
       ++host.workers;
+      host.has_guest = host.has_guest || hello.seat().is_guest();
       for (const int cpu : hello.cpus()) ++host.users[cpu];
     }
   }
 
   int ThreadsOf(const Hello& hello) const {
     constexpr double kRounding = 1e-6;
-    if (hello.seat().has_threads()) return hello.seat().threads();
     const Host& host = hosts_.at(hello.host());
+    const proto::Seat& seat = hello.seat();
+    // A launcher's count holds until a guest wants a share, too.
+    if (seat.has_threads() && !host.has_guest) return seat.threads();
     double share = 0;
     for (const int cpu : hello.cpus()) share += 1.0 / host.users.at(cpu);
     if (hello.has_cpu_quota()) share = std::min(share, hello.cpu_quota() / host.workers);
+    if (seat.has_threads()) share = std::min<double>(share, seat.threads());
     return std::max(1, static_cast<int>(share + kRounding));
   }
 
  private:
   struct Host {
     int workers = 0;
+    bool has_guest = false;
     std::map<int, int> users;  // By CPU.
   };
 
@@ -75,7 +80,7 @@ std::vector<proto::Command::Prepare> SeatWorkers(std::span<const Hello> hellos,
     proto::Command::Prepare& place = places.emplace_back();
     place.set_rank(static_cast<int>(places.size()) - 1);
     place.set_workers(static_cast<int>(hellos.size()));
-    place.set_threads(shares.ThreadsOf(hello));
+    place.set_threads(equipment.threads.value_or(shares.ThreadsOf(hello)));
     place.set_device(equipment.device);
     place.set_device_index(equipment.device == "cpu" ? 0 : hello.seat().gpu().index());
     place.set_transport(transport);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,6 +15,7 @@ struct Equipment {
   std::string transport;
   // In place of NCCL, if two workers turn out to have the same GPU. With none, that is refused.
   std::string transport_for_shared_gpus;
+  std::optional<int> threads;  // If the job sets them.
 };
 
 // Settles what no launcher can know alone, from what each worker has said of itself: its threads,

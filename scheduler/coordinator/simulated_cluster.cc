@@ -85,15 +85,21 @@ void SimulatedCluster::Obey(int rank, const proto::Command& command) {
   worker.work += command.work_chunk();
   worker.training = worker.training || command.has_train();
   worker.votes_to_stop = worker.votes_to_stop || command.has_stop();
-  if (command.has_prepare()) {
+  if (command.has_prepare()) worker.place = command.prepare();
+  if (command.has_halt()) {
+    Heartbeat(rank);
+    Report(rank, [&](proto::Report& report) { report.mutable_halted()->set_step(worker.step); });
+  } else if (command.has_prepare() && worker.place.rank() >= worker.place.workers()) {
+    Report(rank, [](proto::Report& report) { report.mutable_ready(); });
+  } else if (command.has_prepare()) {
     // Around a ring, so that some ask before their neighbour has spoken, and some after.
-    worker.place = command.prepare();
+    const int place = worker.place.rank();
     Report(rank, [&](proto::Report& report) {
-      report.mutable_store_set()->set_key(absl::StrCat(rank));
-      report.mutable_store_set()->set_value(absl::StrCat("address of ", rank));
+      report.mutable_store_set()->set_key(absl::StrCat(place));
+      report.mutable_store_set()->set_value(absl::StrCat("address of ", place));
     });
     Report(rank, [&](proto::Report& report) {
-      report.set_store_get(absl::StrCat((rank + 1) % workers_.size()));
+      report.set_store_get(absl::StrCat((place + 1) % worker.place.workers()));
     });
   } else if (command.has_store_value()) {
     worker.neighbour = command.store_value().value();

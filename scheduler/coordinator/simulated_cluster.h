@@ -35,6 +35,7 @@ class SimulatedCluster final : private Outbox, private JobObserver {
   const std::vector<proto::Metrics>& metrics() const { return metrics_; }
   const std::vector<std::string>& refusals() const { return refusals_; }
   const std::vector<std::string>& reminders() const { return reminders_; }
+  const std::vector<std::string>& changes() const { return changes_; }
   size_t largest_command() const { return largest_command_; }
 
   // The byte that workers hold at an offset of every tensor.
@@ -57,6 +58,7 @@ class SimulatedCluster final : private Outbox, private JobObserver {
   void Send(ConnectionId to, std::shared_ptr<const proto::Command> command) override;
   void OnMilestone(const JobStatus& status) override { milestones_.push_back(status); }
   void OnWaiting(const std::string& who) override { reminders_.push_back(who); }
+  void OnChange(const std::string& text, bool /*is_fault*/) override { changes_.push_back(text); }
   void OnLog(int /*rank*/, const std::string& /*text*/) override {}
   void OnMetrics(const proto::Metrics& metrics) override { metrics_.push_back(metrics); }
 
@@ -70,6 +72,7 @@ class SimulatedCluster final : private Outbox, private JobObserver {
   std::vector<proto::Metrics> metrics_;
   std::vector<std::string> refusals_;
   std::vector<std::string> reminders_;
+  std::vector<std::string> changes_;
   size_t largest_command_ = 0;
   Coordinator coordinator_;
 };

@@ -63,6 +63,7 @@ class Daemon::Job final : public HostedJob {
  public:
   Job(Daemon& daemon, const proto::Order& order)
       : daemon_(daemon),
+        order_(order),
         name_(JobNameOf(order)),
         claim_(std::in_place, daemon, order),
         workers_(order, {.program = daemon.options_.program,
@@ -87,8 +88,22 @@ class Daemon::Job final : public HostedJob {
     return all;
   }
 
+  void Vacate(const proto::Vacancy& asked) override {
+    proto::Vacancy vacancy = asked;
+    try {
+      if (daemon_.closing_) throw BadInput("the daemon is shutting down");
+      if (!claim_ && vacancy.is_filled()) claim_.emplace(daemon_, order_);
+    } catch (const Error& error) {
+      ProcessLog().Warning(absl::StrCat("worker ", vacancy.slot(), " of ", name_,
+                                        " is not replaced: ", error.what()));
+      vacancy.set_is_filled(false);
+    }
+    workers_.Vacate(vacancy);
+  }
+
  private:
   Daemon& daemon_;
+  const proto::Order order_;
   std::string name_;
   std::optional<Claim> claim_;
   HostWorkers workers_;

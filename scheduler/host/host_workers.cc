@@ -61,6 +61,7 @@ HostWorkers::HostWorkers(const proto::Order& order, const Options& options) {
     spawn.environment[kSeatVariable] = SeatText(seat);
     if (options.log_file) spawn.output = options.log_file(seat.slot());
     if (!layout.cpus.empty()) spawn.cpus = layout.cpus[i];
+    spawns_[seat.slot()] = spawn;
     children_.emplace(seat.slot(), std::make_unique<ChildProcess>(spawn));
   }
 }
@@ -89,7 +90,25 @@ std::vector<proto::News> HostWorkers::TakeNews() {
     }
     next = status ? children_.erase(next) : std::next(next);
   }
+  for (const int slot : std::set(to_start_)) {
+    if (children_.contains(slot)) continue;
+    to_start_.erase(slot);
+    try {
+      children_.emplace(slot, std::make_unique<ChildProcess>(spawns_.at(slot)));
+    } catch (const Error& error) {
+      proto::WorkerExit& exit = *news.emplace_back().mutable_exit();
+      exit.set_slot(slot);
+      exit.set_host(HostName());
+      exit.set_how(absl::StrCat("could not be replaced (", error.what(), ")"));
+    }
+  }
   return news;
+}
+
+void HostWorkers::Vacate(const proto::Vacancy& vacancy) {
+  if (const auto child = children_.find(vacancy.slot()); child != children_.end())
+    child->second->Signal(SIGKILL);
+  if (vacancy.is_filled() && Has(vacancy.slot())) to_start_.insert(vacancy.slot());
 }
 
 void HostWorkers::Signal(int signal) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -35,11 +36,16 @@ class HostWorkers {
 
   // What has happened since the last call. It never blocks.
   std::vector<proto::News> TakeNews();
-  bool all_have_ended() const { return children_.empty(); }
+  // The next one starts from TakeNews, once the last has given back its memory.
+  void Vacate(const proto::Vacancy& vacancy);
+  bool Has(int slot) const { return spawns_.contains(slot); }
+  bool all_have_ended() const { return children_.empty() && to_start_.empty(); }
   void Signal(int signal);
 
  private:
+  std::map<int, SpawnOptions> spawns_;                     // By slot.
   std::map<int, std::unique_ptr<ChildProcess>> children_;  // By slot.
+  std::set<int> to_start_;
 };
 
 }  // namespace lockstep

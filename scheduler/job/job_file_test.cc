@@ -77,6 +77,8 @@ cluster:
   tls_dir: null
   interface: auto
   memory: auto
+  min_workers: auto
+  max_restarts: 3
 parallel: auto
 checkpoint:
   every: "10m"

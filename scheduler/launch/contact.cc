@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <sstream>
 #include <utility>
 
 #include "kernels/base/error.h"
@@ -20,7 +21,8 @@ PublishedContact::PublishedContact(std::string path, const Contact& contact)
   try {
     AtomicFile file(path_, AtomicFile::Readers::kOwnerOnly);
     file.Append(contact.token + "\n");
-    for (const Endpoint& address : contact.addresses) file.Append(ToString(address) + "\n");
+    for (const Endpoint& address : contact.addresses) file.Append(ToString(address) + " ");
+    file.Append("\n" + contact.tls_dir);
     file.Replace();
   } catch (const Error&) {
     Withdraw();
@@ -47,8 +49,11 @@ std::optional<Contact> ReadContact(const std::string& path) {
 
   std::ifstream file(path);
   Contact contact;
-  file >> contact.token;
-  for (std::string address; file >> address;) contact.addresses.push_back(ParseEndpoint(address));
+  std::string line;
+  std::getline(std::getline(std::getline(file, contact.token), line), contact.tls_dir, '\0');
+  std::istringstream addresses(line);
+  for (std::string address; addresses >> address;)
+    contact.addresses.push_back(ParseEndpoint(address));
   if (contact.addresses.empty()) return std::nullopt;
   return contact;
 }

@@ -8,10 +8,11 @@
 
 namespace lockstep {
 
-// How the other ranks reach rank 0.
+// How workers that no launcher tells reach a coordinator.
 struct Contact {
   std::string token;
   std::vector<Endpoint> addresses;  // Any of them may be the one that works.
+  std::string tls_dir;              // If the coordinator asks for certificates.
 };
 
 // A contact in a file that only this user can read. Destruction removes it, and the folders that

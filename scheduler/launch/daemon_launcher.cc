@@ -82,6 +82,12 @@ class DaemonLauncher final : public Launcher {
     return std::exchange(news_, {});
   }
 
+  bool Vacate(const proto::Vacancy& vacancy) override {
+    return std::ranges::any_of(sites_, [&](const Site& site) {
+      return site.Has(vacancy.slot()) && site.client->Vacate(vacancy);
+    });
+  }
+
   void Finish(const Outcome& /*outcome*/) override {
     for (const Site& site : sites_) site.client->HangUp();
     const auto deadline = std::chrono::steady_clock::now() + kWaitForKill;

@@ -10,7 +10,7 @@
 #include "scheduler/launch/contact.h"
 #include "scheduler/launch/launcher.h"
 #include "scheduler/launch/rank_workers.h"
-#include "scheduler/report/run_paths.h"
+#include "scheduler/report/run_state.h"
 
 namespace lockstep {
 namespace {
@@ -18,6 +18,7 @@ namespace {
 constexpr Duration kLetRankZeroSpeak = std::chrono::seconds(3);
 constexpr Duration kLongestTry = std::chrono::seconds(5);
 constexpr Duration kQuietWait = std::chrono::seconds(30);
+constexpr Duration kWaitForLastStatus = std::chrono::seconds(5);
 
 class Follower {
  public:
@@ -32,11 +33,15 @@ class Follower {
       // it. Those of one host share its other faults.
       const bool is_shared = error.kind() == ErrorKind::kFailed && rank_.index + 1 < rank_.count;
       if (!is_shared) Say(error.what(), error.kind() == ErrorKind::kFailed);
-      return ExitCodeOf(error.kind());
+      return ExitCodeOf(is_pod() && error.kind() == ErrorKind::kFailed ? ErrorKind::kTimedOut
+                                                                       : error.kind());
     }
   }
 
  private:
+  // Kubernetes starts a pod again only if it fails, and the job's next launch will need them all.
+  bool is_pod() const { return rank_.launcher == "Kubernetes"; }
+
   void Say(std::string_view message, bool even_beside_others = false) const {
     if (rank_.local_index == 0 || even_beside_others)
       std::cerr << absl::StrCat("trainctl: rank ", rank_.index, " on ", HostName(), ": ", message,
@@ -58,10 +63,18 @@ class Follower {
     PrepareRank(loaded.job);
     Credentials credentials = CredentialsFor(loaded, rank_.coordinator ? TokenInEnvironment() : "");
     const EventWaiter waiter;
-    const Endpoint coordinator = FindCoordinator(loaded.job, waiter, credentials.token);
+    Endpoint coordinator;
+    try {
+      coordinator = FindCoordinator(loaded.job, waiter, credentials.token);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kTimedOut && is_pod() && HasEndedWell(loaded.job)) return 0;
+      throw;
+    }
     const RankWorkers workers =
         StartRankWorkers(rank_, loaded.job, request_.build, coordinator, credentials);
-    if (workers.children) return Tend(*workers.children, waiter, coordinator, credentials);
+    if (workers.children) {
+      return Tend(*workers.children, loaded.job, waiter, coordinator, credentials);
+    }
     const WorkerThread::End end = workers.own->Await(waiter);
     if (end.error) throw Error(*end.error);
     // To mpirun, a rank that has not left MPI in order has failed.
@@ -70,7 +83,11 @@ class Follower {
       while (EventWaiter::StopSignal() == 0 && SteadyTime() < deadline)
         waiter.Wait(deadline - SteadyTime());
     }
-    return 0;
+    return is_pod() ? end.exit_code : 0;
+  }
+
+  static bool HasEndedWell(const proto::Job& job) {
+    return ReadStatus({job.output()}).value_or(JobStatus()).exit_code == 0;
   }
 
   // Rank 0 may still be checking the job, and its name may not resolve yet.
@@ -109,26 +126,52 @@ class Follower {
                   ", which must be on storage that all hosts share");
   }
 
-  // Passes signals down to the workers, and their deaths up to the coordinator.
-  static int Tend(HostWorkers& workers, const EventWaiter& waiter, const Endpoint& coordinator,
-                  const Credentials& credentials) {
+  // Passes signals down to the workers, and their deaths up to the coordinator. It replaces those
+  // that are killed, since no other launcher can.
+  int Tend(HostWorkers& workers, const proto::Job& job, const EventWaiter& waiter,
+           const Endpoint& coordinator, const Credentials& credentials) const {
     int code = 0;
+    int restarts_left = job.cluster().max_restarts();
     for (bool was_signalled = false;; waiter.Wait(std::chrono::minutes(1))) {
       const int signal = EventWaiter::StopSignal();
       if (signal != 0 && !std::exchange(was_signalled, true)) workers.Signal(signal);
       for (const proto::News& news : workers.TakeNews()) {
-        if (news.exit().how() == ToString(ExitStatus())) continue;
-        code = std::max(news.exit().code(), 1);
-        proto::Report report;
-        *report.mutable_exit() = news.exit();
-        const auto channel = DialCoordinator(coordinator, credentials, std::chrono::seconds(5));
-        channel->Write(report);
-        channel->HangUp();
-        for (proto::Command ignored; channel->Read(ignored);) {
+        const proto::WorkerExit& exit = news.exit();
+        if (exit.how() == ToString(ExitStatus())) continue;
+        Tell(exit, coordinator, credentials);
+        if (exit.code() != 0 || was_signalled || restarts_left-- <= 0) {
+          code = std::max({code, exit.code(), 1});
+          continue;
         }
+        proto::Vacancy vacancy;
+        vacancy.set_slot(exit.slot());
+        vacancy.set_is_filled(true);
+        workers.Vacate(vacancy);
+        EventWaiter::Wake();
       }
-      if (workers.all_have_ended()) return code;
+      if (workers.all_have_ended()) return is_pod() ? CodeOfPod(job, waiter) : code;
     }
+  }
+
+  static void Tell(const proto::WorkerExit& exit, const Endpoint& coordinator,
+                   const Credentials& credentials) {
+    proto::Report report;
+    *report.mutable_exit() = exit;
+    const auto channel = DialCoordinator(coordinator, credentials, std::chrono::seconds(5));
+    channel->Write(report);
+    channel->HangUp();
+    for (proto::Command ignored; channel->Read(ignored);) {
+    }
+  }
+
+  // The job's own, which its status has a moment after its workers are dismissed.
+  static int CodeOfPod(const proto::Job& job, const EventWaiter& waiter) {
+    for (const Duration start = SteadyTime(); SteadyTime() - start < kWaitForLastStatus;
+         waiter.Wait(std::chrono::milliseconds(50))) {
+      if (const auto code = ReadStatus({job.output()}).value_or(JobStatus()).exit_code)
+        return *code;
+    }
+    return ExitCodeOf(ErrorKind::kTimedOut);
   }
 
   const LaunchRequest& request_;

@@ -2,14 +2,14 @@
 
 #include <utility>
 
-#include "kernels/base/file/atomic_file.h"
 #include "kernels/base/os/process.h"
 #include "kernels/base/os/terminal.h"
+#include "scheduler/host/local_layout.h"
+#include "scheduler/launch/contact.h"
 #include "scheduler/launch/detach.h"
 #include "scheduler/launch/resuming.h"
 #include "scheduler/launch/run_directory.h"
 #include "scheduler/launch/supervisor.h"
-#include "scheduler/planner/plan_report.h"
 #include "scheduler/report/log.h"
 #include "scheduler/report/run_state.h"
 
@@ -56,17 +56,26 @@ class Launching {
     }
     ProcessLog().ToFile(paths_.coordinator_log());
     Announce(reporter);
-    Supervisor supervisor(Options(), *server_, *waiter_, *launcher_, reporter, paths_, *archive_);
-    const auto plan = [&](const Coordinator& joined, const Surveyor& surveyor) {
-      return Plan(joined, surveyor, reporter);
-    };
-    return Explain(supervisor.Run(plan, [&] { Detach(reporter); }), reporter);
+    const proto::Cluster& cluster = loaded_.job.cluster();
+    Arrangements arrangements(loaded_.job, *planner_, staffing_.crew, request_.build);
+    Generations generations(
+        {cluster.has_min_workers() ? cluster.min_workers() : staffing_.min_workers,
+         request_.profile},
+        arrangements, *archive_, reporter, paths_);
+    Supervisor supervisor(Options(), *server_, *waiter_, *launcher_, reporter, paths_, *archive_,
+                          generations);
+    return Explain(supervisor.Run(cluster.max_restarts(), [&] { Detach(reporter); }), reporter);
   }
 
  private:
   void Check() {
     staffing_ = launcher_->Staff();
     const Crew& crew = staffing_.crew;
+    if (const int least = loaded_.job.cluster().min_workers(); least > staffing_.workers) {
+      throw loaded_.origins.ErrorAt("cluster.min_workers", "\"cluster.min_workers\" is ", least,
+                                    ", but the job starts with ",
+                                    Counted(staffing_.workers, "worker"));
+    }
     planner_ = std::make_unique<JobPlanner>(loaded_, crew.device);
     planner_->CheckFits(crew.On(UnmeasuredMachineOf(crew, loaded_.job)));
     const Reception reception = launcher_->reception();
@@ -83,20 +92,11 @@ class Launching {
                                                    RetentionOf(loaded_.job.checkpoint()));
     if (claim_.resumes) resume_warning_ = CheckResumable(paths_, *archive_, *planner_);
     RecordJob(loaded_.job, options);
-  }
-
-  PlannedJob Plan(const Coordinator& joined, const Surveyor& surveyor, Reporter& reporter) {
-    const Crew crew = CrewOf(staffing_.crew, joined.hellos(), joined.places());
-    const proto::Machine machine = MachineOf(crew, loaded_.job, request_.build, surveyor);
-    const Workforce workforce = crew.On(machine);
-    const PlanReport report = {planner_->model(), workforce, planner_->Choose(workforce)};
-    ReplaceFile(paths_.plan(), PlanJson(report));
-    reporter.Say("Layout: " + PlanSummary(report.choice.chosen));
-    proto::Work extras;
-    extras.set_profile(request_.profile);
-    extras.set_checkpoint_prefix(archive_->staging_prefix());
-    extras.set_spare_bytes(SpareBytes(crew, machine, report.choice.chosen));
-    return planner_->WorkFor(report.choice.chosen, extras);
+    if (staffing_.is_elastic) {
+      contact_.emplace(paths_.guests_contact(),
+                       Contact{reception.credentials.token, AddressesOf(server_->address()),
+                               reception.credentials.tls ? loaded_.job.cluster().tls_dir() : ""});
+    }
   }
 
   void TurnWorkersAway(bool is_finished) {
@@ -122,6 +122,8 @@ class Launching {
 
   CoordinatorOptions Options() const {
     const proto::Cluster& cluster = loaded_.job.cluster();
+    Equipment equipment = staffing_.equipment;
+    if (cluster.has_threads()) equipment.threads = cluster.threads();
     return {.address = address_,
             .launch = {HostName(), ProcessId(), BootId()},
             .steps = planner_->steps(),
@@ -129,11 +131,13 @@ class Launching {
             .eval = ReadStatus(paths_).value_or(JobStatus()).eval,
             .workers = staffing_.workers,
             .build = request_.build,
-            .equipment = staffing_.equipment,
+            .equipment = equipment,
             .failure_timeout = DurationOf(cluster.failure_timeout()),
             .join_timeout = DurationOf(cluster.wait_timeout()),
             .join_advice = staffing_.join_advice,
-            .grace = DurationOf(staffing_.grace_seconds)};
+            .grace = DurationOf(staffing_.grace_seconds),
+            .is_elastic = staffing_.is_elastic,
+            .newcomers_work = planner_->WorkWithoutPlan()};
   }
 
   void Detach(Reporter& reporter) const {
@@ -170,6 +174,7 @@ class Launching {
   std::unique_ptr<ControlServer> server_;
   std::string address_;
   RunDirectoryClaim claim_;
+  std::optional<PublishedContact> contact_;
   std::unique_ptr<CheckpointArchive> archive_;
   std::optional<std::string> resume_warning_;
 };

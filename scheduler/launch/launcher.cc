@@ -17,6 +17,15 @@ Credentials CredentialsFor(const LoadedJob& loaded, std::string token) {
   }
 }
 
+std::vector<Endpoint> AddressesOf(const Endpoint& listening) {
+  if (listening.host != kEveryAddress) return {listening};
+  std::vector<Endpoint> addresses;
+  for (std::string& address : OwnAddresses())
+    addresses.push_back({std::move(address), listening.port});
+  if (addresses.empty()) addresses.push_back({kLoopback, listening.port});
+  return addresses;
+}
+
 proto::Seat SeatFor(const proto::Job& job, int slot) {
   proto::Seat seat;
   seat.set_slot(slot);

@@ -26,6 +26,8 @@ struct Staffing {
   std::optional<std::string> warning;
   std::string join_advice;  // As CoordinatorOptions has it.
   int grace_seconds = 0;    // From SIGTERM to SIGKILL, where that is known.
+  int min_workers = 1;      // Unless the job says.
+  bool is_elastic = true;   // As CoordinatorOptions has it.
 };
 
 // Where the coordinator listens, and for whom.
@@ -53,6 +55,8 @@ class Launcher {
   // What has happened since the last call. EventWaiter wakes when there is some. Throws to fail the
   // job.
   virtual std::vector<proto::News> TakeNews() = 0;
+  // Returns whether the slot is one that it can see to.
+  virtual bool Vacate(const proto::Vacancy& vacancy) = 0;
   // No worker that it started is left on return.
   virtual void Finish(const Outcome& outcome) = 0;
 
@@ -72,6 +76,8 @@ std::unique_ptr<Launcher> LeadRanks(const LoadedJob& loaded, const Rank& rank,
 
 // With the job's certificates, if it has some. Throws kBadInput.
 Credentials CredentialsFor(const LoadedJob& loaded, std::string token);
+// Those at which a server that listens there may be reached.
+std::vector<Endpoint> AddressesOf(const Endpoint& listening);
 // For a worker with a coordinator on another host.
 proto::Seat SeatFor(const proto::Job& job, int slot);
 proto::Order OrderFor(const proto::Job& job, const proto::Seat& first, int workers,

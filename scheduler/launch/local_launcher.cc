@@ -51,6 +51,11 @@ class LocalLauncher final : public Launcher {
     return workers_ ? workers_->TakeNews() : std::vector<proto::News>();
   }
 
+  bool Vacate(const proto::Vacancy& vacancy) override {
+    workers_->Vacate(vacancy);
+    return true;
+  }
+
   void Finish(const Outcome& /*outcome*/) override { workers_.reset(); }
 
  private:

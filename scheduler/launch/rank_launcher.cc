@@ -40,6 +40,8 @@ class RankLauncher final : public Launcher {
         .workers = rank_.workers(),
         .description = absl::StrCat(Counted(rank_.workers(), "worker"), " from ", rank_.launcher)};
     staffing.grace_seconds = NumberInEnvironment("LOCKSTEP_GRACE").value_or(0);
+    staffing.min_workers = rank_.workers();
+    staffing.is_elastic = rank_.launcher != "mpirun";
     NoteWhatIsOverridden(staffing);
     ChooseEquipment(staffing);
     staffing.join_advice = rank_.coordinator
@@ -51,7 +53,8 @@ class RankLauncher final : public Launcher {
   }
 
   Reception reception() const override {
-    return {listen_, rank_.coordinator ? rank_.coordinator->host : Addresses(0).front().host,
+    return {listen_,
+            rank_.coordinator ? rank_.coordinator->host : AddressesOf(listen_).front().host,
             credentials_};
   }
 
@@ -91,6 +94,12 @@ class RankLauncher final : public Launcher {
     return {};
   }
 
+  bool Vacate(const proto::Vacancy& vacancy) override {
+    if (!workers_.children || !workers_.children->Has(vacancy.slot())) return false;
+    workers_.children->Vacate(vacancy);
+    return true;
+  }
+
   void Finish(const Outcome& outcome) override {
     contact_.reset();
     workers_.children.reset();
@@ -110,18 +119,10 @@ class RankLauncher final : public Launcher {
     return {rank_.all_on_one_host ? kLoopback : kEveryAddress};
   }
 
-  std::vector<Endpoint> Addresses(int port) const {
-    std::vector<Endpoint> addresses;
-    if (listen_.host != kEveryAddress) return {{listen_.host, port}};
-    for (std::string& address : OwnAddresses()) addresses.push_back({std::move(address), port});
-    if (addresses.empty()) addresses.push_back({kLoopback, port});
-    return addresses;
-  }
-
   void Publish(int port) {
     if (rank_.coordinator || rank_.count == 1) return;
     contact_.emplace(RunPaths{job_.output()}.contact(rank_.launch_id),
-                     Contact{credentials_.token, Addresses(port)});
+                     Contact{credentials_.token, AddressesOf({listen_.host, port})});
   }
 
   void NoteWhatIsOverridden(Staffing& staffing) const {

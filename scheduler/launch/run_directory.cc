@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "kernels/base/error.h"
@@ -24,11 +25,12 @@ namespace fs = std::filesystem;
 // A broken link counts too.
 bool IsTaken(const fs::path& path) { return fs::exists(fs::symlink_status(path)); }
 
-std::unique_ptr<FolderLock> MakeAndLock(const std::string& folder) {
+std::unique_ptr<FolderLock> MakeAndLock(const std::string& folder, bool is_restart = false) {
   fs::create_directories(folder);
   std::unique_ptr<FolderLock> lock = FolderLock::TryAcquire(folder);
   const std::optional<JobStatus> status = ReadStatus({folder});
-  if (!lock || (status && IsLiveElsewhere({folder}, *status))) {
+  // A scheduler restarts a job only once it has ended, however fresh its status looks.
+  if (!lock || (status && !is_restart && IsLiveElsewhere({folder}, *status))) {
     throw BadInput(folder, " is in use by another launch",
                    status ? " on " + status->launch.host : "",
                    ". Stop that one, or add output=FOLDER to train "
@@ -114,9 +116,10 @@ bool HasFinished(const RunPaths& paths, int64_t steps) {
 }
 
 bool IsRestartOf(const RunPaths& paths, const std::optional<ScheduledJob>& scheduled) {
-  ScheduledJob maker;
-  return scheduled && (std::ifstream(paths.maker()) >> maker.id >> maker.restarts) &&
-         maker.id == scheduled->id && maker.restarts < scheduled->restarts;
+  std::string id;
+  int restarts = 0;
+  return scheduled && (std::ifstream(paths.maker()) >> id >> restarts) && id == scheduled->id &&
+         (!scheduled->restarts || restarts < scheduled->restarts);
 }
 
 std::vector<std::string> InputsOf(const proto::Job& job, const std::string& job_file) {
@@ -155,9 +158,10 @@ std::string MoveAside(const fs::path& folder, const std::vector<std::string>& in
 
 RunDirectoryClaim Claim(const proto::Job& job, const ClaimOptions& options) {
   const RunPaths paths = {job.output()};
-  RunDirectoryClaim claim = {.lock = MakeAndLock(paths.folder)};
+  const bool is_restart = IsRestartOf(paths, options.scheduled);
+  RunDirectoryClaim claim = {.lock = MakeAndLock(paths.folder, is_restart)};
   if (RunEntriesIn(paths).empty()) return claim;
-  if (!options.fresh || IsRestartOf(paths, options.scheduled)) {
+  if (!options.fresh || is_restart) {
     RequireThisJob(paths, job, options.allow_change);
     if (HasFinished(paths, options.steps)) return {};
     claim.resumes = true;
@@ -178,6 +182,8 @@ Error Unusable(const proto::Job& job, const fs::filesystem_error& error) {
 }  // namespace
 
 std::optional<ScheduledJob> ScheduledJobInEnvironment() {
+  if (const std::optional<std::string> id = TextInEnvironment("LOCKSTEP_JOB_ID"))
+    return ScheduledJob{"job-" + absl::BytesToHexString(*id)};
   const std::optional<std::string> id = TextInEnvironment("SLURM_JOB_ID");
   if (!id) return std::nullopt;
   return ScheduledJob{"slurm-" + *id, NumberInEnvironment("SLURM_RESTART_COUNT").value_or(0)};
@@ -194,7 +200,8 @@ void RecordJob(const proto::Job& job, const ClaimOptions& options) try {
   fs::create_directory(paths.logs());
   fs::remove(paths.stop_request());
   if (const std::optional<ScheduledJob>& scheduled = options.scheduled)
-    ReplaceFile(paths.maker(), absl::StrCat(scheduled->id, " ", scheduled->restarts, "\n"));
+    ReplaceFile(paths.maker(),
+                absl::StrCat(scheduled->id, " ", scheduled->restarts.value_or(0), "\n"));
   // After a power cut, a resume needs it as much as the checkpoint.
   AtomicFile file(paths.job());
   file.Append(JobToYaml(job));

@@ -17,7 +17,7 @@ inline constexpr std::string_view kWaysOutOfRunDirectory =
 // A job of a scheduler that may start it more than once.
 struct ScheduledJob {
   std::string id;
-  int restarts = 0;
+  std::optional<int> restarts;  // If the scheduler counts them. Otherwise it starts one at a time.
 };
 
 std::optional<ScheduledJob> ScheduledJobInEnvironment();

@@ -14,45 +14,31 @@ namespace {
 
 using Stage = Coordinator::Stage;
 
-int HoldersOf(const PlannedJob& planned) {
-  int last = 0;
-  for (const std::string& name : planned.weights)
-    last = std::max(last, planned.state.at(name).Sources(planned.mesh).back());
-  return last + 1;
-}
-
 }  // namespace
 
 Supervisor::Supervisor(CoordinatorOptions options, ControlServer& server, const EventWaiter& waiter,
                        Launcher& launcher, Reporter& reporter, RunPaths paths,
-                       CheckpointArchive& archive)
+                       CheckpointArchive& archive, Generations& generations)
     : server_(server),
       waiter_(waiter),
       launcher_(launcher),
       reporter_(reporter),
       paths_(std::move(paths)),
       archive_(archive),
+      generations_(generations),
       coordinator_(std::move(options), SteadyTime, server, reporter) {}
 
-Outcome Supervisor::Run(const Planning& planning, const std::function<void()>& on_running) {
+Outcome Supervisor::Run(int max_restarts, std::function<void()> on_running) {
+  restarts_left_ = max_restarts;
   try {
     ProcessLog().Info("listening on " + ToString(server_.address()));
     reporter_.Refresh(coordinator_.status());
     archive_.Open([this](const std::string& warning) { reporter_.Warn(warning); });
     launcher_.Start(server_.address().port);
-    ServeWhile([&] { return coordinator_.stage() == Stage::kJoining; });
-    PlannedJob planned;
-    if (coordinator_.stage() == Stage::kPlanning) {
-      planned = planning(coordinator_,
-                         [this](const proto::Command::Survey& survey) { return Survey(survey); });
-      coordinator_.Prepare(std::exchange(planned.work, {}), HoldersOf(planned));
+    while (coordinator_.stage() < Stage::kEnding) {
+      Advance();
+      if (on_running && coordinator_.stage() == Stage::kTraining) std::exchange(on_running, {})();
     }
-    ServeWhile([&] { return coordinator_.stage() < Stage::kReady; });
-    StartTraining(planned);
-    if (coordinator_.stage() <= Stage::kTrained) on_running();
-    ServeWhile([&] { return coordinator_.stage() < Stage::kTrained; });
-    if (coordinator_.stage() == Stage::kTrained) Save(planned);
-    coordinator_.Complete();
   } catch (const Error& error) {
     coordinator_.Fail(error);
   }
@@ -77,24 +63,64 @@ Outcome Supervisor::Run(const Planning& planning, const std::function<void()>& o
   return outcome;
 }
 
-void Supervisor::ServeWhile(const std::function<bool()>& condition) {
-  while (condition()) {
-    waiter_.Wait(coordinator_.tick_interval());
-    HearSignals();  // Before the workers pass on the same one.
-    for (const Incoming& incoming : server_.Take()) {
-      if (incoming.report) {
-        coordinator_.OnReport(incoming.from, *incoming.report);
-      } else {
-        coordinator_.OnDisconnect(incoming.from);
-      }
+// Does what the stage asks of the coordinator's owner, or else waits for events.
+void Supervisor::Advance() try {
+  const Stage stage = coordinator_.stage();
+  if (stage == Stage::kPlanning) {
+    generations_.Plan(coordinator_, std::bind_front(&Supervisor::Survey, this));
+  } else if (stage == Stage::kReady) {
+    generations_.Start(coordinator_);
+  } else if (stage == Stage::kTrained) {
+    Save(generations_.trained());
+    coordinator_.Complete();
+  } else if (stage == Stage::kTraining && coordinator_.TakeNewcomers()) {
+    generations_.ConsiderNewcomers(coordinator_);
+  } else {
+    if (stage == Stage::kTraining) generations_.PlanAhead(coordinator_);
+    Serve();
+  }
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::kAborted) throw;  // The stage has moved on, and says why.
+}
+
+void Supervisor::Serve() {
+  waiter_.Wait(coordinator_.tick_interval());
+  HearSignals();  // Before the workers pass on the same one.
+  for (const Incoming& incoming : server_.Take()) {
+    if (incoming.report) {
+      coordinator_.OnReport(incoming.from, *incoming.report);
+    } else {
+      coordinator_.OnDisconnect(incoming.from);
     }
-    PublishCheckpoints();
-    HearLauncher();
-    HearSignals();  // One to the whole process group is known by the time that the exits are.
-    LookForStopRequest();
-    coordinator_.Tick();
-    // The final state is written only once the workers are gone.
-    if (coordinator_.stage() != Stage::kOver) reporter_.Refresh(coordinator_.status());
+  }
+  PublishCheckpoints();
+  HearLauncher();
+  HearSignals();  // One to the whole process group is known by the time that the exits are.
+  LookForStopRequest();
+  coordinator_.Tick();
+  FillVacancies();
+  // The final state is written only once the workers are gone.
+  if (coordinator_.stage() != Stage::kOver) reporter_.Refresh(coordinator_.status());
+}
+
+void Supervisor::ServeWhile(const std::function<bool()>& condition) {
+  while (condition()) Serve();
+}
+
+void Supervisor::FillVacancies() {
+  for (const int slot : coordinator_.TakeVacancies()) {
+    const bool is_wanted = !coordinator_.is_stopping() && coordinator_.stage() < Stage::kEnding;
+    proto::Vacancy vacancy;
+    vacancy.set_slot(slot);
+    vacancy.set_is_filled(is_wanted && restarts_left_ > 0);
+    if (!launcher_.Vacate(vacancy) || !is_wanted) continue;
+    if (vacancy.is_filled()) {
+      --restarts_left_;
+      ProcessLog().Info(absl::StrCat("replacing worker ", slot));
+      EventWaiter::Wake();
+    } else {
+      reporter_.Say(absl::StrCat("Worker ", slot, " is not replaced (cluster.max_restarts)"));
+    }
   }
 }
 
@@ -142,43 +168,12 @@ std::vector<proto::Machine> Supervisor::Survey(const proto::Command::Survey& sur
   return machines;
 }
 
-// From the newest checkpoint that the workers find whole.
-void Supervisor::StartTraining(const PlannedJob& planned) {
-  std::optional<CheckpointSummary> from = archive_.newest();
-  for (; from; from = archive_.newest()) {
-    coordinator_.Verify(archive_.FolderOf(from->step));
-    ServeWhile([&] { return coordinator_.stage() == Stage::kVerifying; });
-    if (coordinator_.stage() != Stage::kReady || coordinator_.damage().empty()) break;
-    archive_.SetAside(from->step, coordinator_.damage());
-  }
-  if (coordinator_.stage() != Stage::kReady) return;
-  const int64_t steps = coordinator_.status().steps;
-  std::error_code ignored;
-  replaces_model_ = std::filesystem::exists(paths_.model(), ignored);
-  proto::Command::Train start;
-  start.set_schedule_steps(from ? from->schedule_steps : steps);
-  if (from) {
-    start.set_after_step(from->step);
-    start.set_checkpoint(archive_.FolderOf(from->step));
-    start.set_is_evaluated(from->eval_loss.has_value());
-    if (const std::optional<double> best = archive_.best_eval_loss())
-      start.set_best_eval_loss(*best);
-    reporter_.Say("Resuming from " + start.checkpoint());
-  } else if (replaces_model_) {
-    throw BadInput(paths_.folder, " holds a trained model, but no sound checkpoint to go on from");
-  }
-  reporter_.RewindTo(start.after_step());
-  archive_.Expect(
-      {.schedule_steps = start.schedule_steps(), .train_samples = planned.train_samples},
-      {planned.mesh, planned.state}, steps);
-  coordinator_.Train(start);
-}
-
 void Supervisor::PublishCheckpoints() {
   for (const auto& [rank, saved] : coordinator_.TakeSaved()) {
     if (rank == 0) reporter_.SyncMetrics(coordinator_.status());  // They came before it.
-    if (archive_.OnSaved(rank, saved))
-      ProcessLog().Info("saved " + archive_.FolderOf(saved.step()));
+    if (!archive_.OnSaved(rank, saved)) continue;
+    generations_.NoteSaved();
+    ProcessLog().Info("saved " + archive_.FolderOf(saved.step()));
   }
 }
 
@@ -195,7 +190,8 @@ void Supervisor::Save(const PlannedJob& planned) {
                                       ReadShard(rank, name, first, part);
                                     });
   };
-  WriteSafetensors(paths_.model(), std::move(types), assemble, {.replaces = replaces_model_});
+  WriteSafetensors(paths_.model(), std::move(types), assemble,
+                   {.replaces = generations_.replaces_model()});
 }
 
 void Supervisor::ReadShard(int rank, const std::string& name, int64_t offset,
@@ -203,7 +199,7 @@ void Supervisor::ReadShard(int rank, const std::string& name, int64_t offset,
   coordinator_.ReadState(rank, name, offset, to);
   ServeWhile([&] { return coordinator_.reading(); });
   if (coordinator_.stage() != Stage::kTrained)
-    throw Error(ErrorKind::kAborted, "the job ended before it was saved");
+    throw Error(ErrorKind::kAborted, "the generation ended before the model was saved");
 }
 
 }  // namespace lockstep

@@ -7,8 +7,8 @@
 #include "kernels/base/os/signals.h"
 #include "scheduler/checkpoint/archive.h"
 #include "scheduler/coordinator/coordinator.h"
+#include "scheduler/launch/generations.h"
 #include "scheduler/launch/launcher.h"
-#include "scheduler/planner/plan_job.h"
 #include "scheduler/report/reporter.h"
 
 namespace lockstep {
@@ -18,22 +18,22 @@ namespace lockstep {
 class Supervisor {
  public:
   Supervisor(CoordinatorOptions options, ControlServer& server, const EventWaiter& waiter,
-             Launcher& launcher, Reporter& reporter, RunPaths paths, CheckpointArchive& archive);
-
-  // Plans for workers that have joined. It may have them measure themselves.
-  using Planning = std::function<PlannedJob(const Coordinator& joined, const Surveyor& surveyor)>;
+             Launcher& launcher, Reporter& reporter, RunPaths paths, CheckpointArchive& archive,
+             Generations& generations);
 
   // Starts the workers, sees the job through, and saves the model. `on_running` is called when
-  // training begins. No worker is left on return.
-  Outcome Run(const Planning& planning, const std::function<void()>& on_running);
+  // training first begins. No worker is left on return.
+  Outcome Run(int max_restarts, std::function<void()> on_running);
 
  private:
+  void Advance();
+  void Serve();
   void ServeWhile(const std::function<bool()>& condition);
+  void FillVacancies();
   void HearLauncher();
   void HearSignals();
   void LookForStopRequest();
   std::vector<proto::Machine> Survey(const proto::Command::Survey& survey);
-  void StartTraining(const PlannedJob& planned);
   void PublishCheckpoints();
   void Save(const PlannedJob& planned);
   void ReadShard(int rank, const std::string& name, int64_t offset, std::span<std::byte> to);
@@ -44,9 +44,10 @@ class Supervisor {
   Reporter& reporter_;
   RunPaths paths_;
   CheckpointArchive& archive_;
+  Generations& generations_;
   Coordinator coordinator_;
+  int restarts_left_ = 0;
   bool has_heard_signal_ = false;
-  bool replaces_model_ = false;
   Duration next_look_{};
 };
 

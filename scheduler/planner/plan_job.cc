@@ -171,6 +171,12 @@ Choice JobPlanner::Choose(const Workforce& workforce) {
   return AtKey(loaded_, "cluster.memory", [&] { return planner_->Choose(workforce); });
 }
 
+std::optional<Choice> JobPlanner::TryChoose(const Workforce& workforce, bool keeps_keys) {
+  LayoutKeys keys = keeps_keys ? LayoutKeysOf(job_.parallel()) : LayoutKeys();
+  keys.data.reset();
+  return planner_->TryChoose(workforce, keys);
+}
+
 proto::Plan JobPlanner::Compile(const Layout& layout, bool first_ranks_only) const {
   Recipe recipe = recipe_;
   recipe.micro_batch = layout.micro_batch;
@@ -183,13 +189,17 @@ std::map<std::string, StateShards> JobPlanner::StateOnOneWorker() const {
   return model_->Arrange(recipe_, {}).state;
 }
 
-PlannedJob JobPlanner::WorkFor(const Layout& layout, const proto::Work& extras) const {
-  const proto::Plan plan = Compile(layout, /*first_ranks_only=*/false);
+PlannedJob JobPlanner::WorkFor(const Layout& layout) const {
+  proto::Plan plan = Compile(layout, /*first_ranks_only=*/false);
   proto::Work work = work_;
-  work.MergeFrom(extras);
   work.set_eval_batch(EvalBatch(layout));
   work.set_plan(Deflate(plan.SerializeAsString()));
-  PlannedJob planned = {work.SerializeAsString(), layout.mesh, work.train_samples()};
+  plan.clear_graphs();
+  plan.clear_initialize();
+  plan.clear_train();
+  plan.clear_evaluate();
+  PlannedJob planned = {work.SerializeAsString(), plan.SerializeAsString(), layout.mesh,
+                        work.train_samples()};
   for (const proto::StateTensor& state : plan.state()) {
     planned.state[state.name()] = ShardsOf(state);
     if (state.role() != proto::StateTensor::OPTIMIZER) planned.weights.push_back(state.name());

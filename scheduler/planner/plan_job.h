@@ -15,7 +15,8 @@
 namespace lockstep {
 
 struct PlannedJob {
-  std::string work;  // A serialized proto::Work.
+  std::string work;    // A serialized proto::Work.
+  std::string layout;  // As a later generation's proto::Work::Handover has it.
   Parallelism mesh;
   int64_t train_samples = 0;
   std::map<std::string, StateShards> state;
@@ -42,10 +43,14 @@ class JobPlanner {
   // As Planner's.
   void CheckFits(const Workforce& workforce);
   Choice Choose(const Workforce& workforce);
+  // For other workers than the job was launched with. `parallel.data` follows them, and the other
+  // keys of that section are kept or not.
+  std::optional<Choice> TryChoose(const Workforce& workforce, bool keeps_keys);
 
   proto::Plan Compile(const Layout& layout, bool first_ranks_only) const;
-  // `extras` has the fields that the job does not settle.
-  PlannedJob WorkFor(const Layout& layout, const proto::Work& extras = {}) const;
+  // The caller adds the fields that the job does not settle.
+  PlannedJob WorkFor(const Layout& layout) const;
+  std::string WorkWithoutPlan() const { return work_.SerializeAsString(); }
 
  private:
   void Open(Inputs inputs);

@@ -101,7 +101,7 @@ Crew CrewOf(const Crew& expected, std::span<const proto::Report::Hello> hellos,
     absl::StrAppend(&site, " ", hello.host(), "/", places[rank].threads());
   }
   crew.host_memory.reset();
-  for (const proto::Report::Hello& hello : hellos) {
+  for (const proto::Report::Hello& hello : hellos.first(crew.workers)) {
     const int64_t share = hello.memory() / on_host[hello.host()];
     if (share > 0) crew.host_memory = std::min(share, crew.host_memory.value_or(share));
   }
@@ -188,6 +188,13 @@ proto::Machine MachineOf(const Crew& crew, const proto::Job& job, const std::str
   if (crew.workers_per_host == 1 && crew.workers > 1)
     *machine.mutable_inside_host() = machine.between_hosts();
   return machine;
+}
+
+proto::Machine MachineLike(proto::Machine known, const Crew& known_crew, const Crew& crew,
+                           const proto::Job& job) {
+  known.set_memory(known.memory() * known_crew.workers_per_gpu);
+  Describe(crew, job, known);
+  return known;
 }
 
 bool HasBeenSurveyed(const Crew& crew, const proto::Job& job, const std::string& build) {

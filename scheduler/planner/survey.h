@@ -49,6 +49,9 @@ std::vector<proto::Machine> SurveyHere(const Crew& crew, const proto::Command::S
 // The rates of the slowest, from the cache if they are there, and the memory that the job allows.
 proto::Machine MachineOf(const Crew& crew, const proto::Job& job, const std::string& build,
                          const Surveyor& surveyor);
+// The same rates, for another crew of the job.
+proto::Machine MachineLike(proto::Machine known, const Crew& known_crew, const Crew& crew,
+                           const proto::Job& job);
 // Whether MachineOf would find them.
 bool HasBeenSurveyed(const Crew& crew, const proto::Job& job, const std::string& build);
 // With nominal rates: enough to tell whether a job fits. A memory that is not known is boundless.

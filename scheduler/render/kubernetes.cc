@@ -73,7 +73,16 @@ spec:
   completionMode: Indexed
   completions: <nodes>
   parallelism: <nodes>
-  backoffLimit: 0
+  # A pod that is lost or stopped starts again, and the job resumes. One that has failed would only
+  # fail again.
+  backoffLimit: <restarts>
+  podReplacementPolicy: Failed
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget, status: "True"}]
+      - action: FailJob
+        onExitCodes: {containerName: lockstep, operator: In, values: [1, 2]}
   template:
     metadata:
       labels: <labels>
@@ -103,6 +112,9 @@ spec:
             - {name: LOCKSTEP_NODES, value: "<nodes>"}
             - {name: LOCKSTEP_WORKERS_PER_NODE, value: "<workers per node>"}
             - {name: LOCKSTEP_GRACE, value: "<grace>"}
+            - name: LOCKSTEP_JOB_ID
+              valueFrom:
+                fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/controller-uid']"}
             - name: LOCKSTEP_TOKEN
               valueFrom:
                 secretKeyRef: {name: <version>, key: token}
@@ -235,6 +247,10 @@ Rendering RenderForKubernetes(const RenderRequest& request) {
                {"<token>", YamlText(RandomToken())},
                {"<nodes>", absl::StrCat(asked.nodes)},
                {"<workers per node>", absl::StrCat(asked.workers_per_node())},
+               // The loss of the first pod ends them all.
+               {"<restarts>",
+                absl::StrCat(std::min<int64_t>(
+                    int64_t{asked.nodes} * loaded.job.cluster().max_restarts(), INT32_MAX - 1))},
                {"<grace>", absl::StrCat(asked.grace_seconds)},
                {"<image>", YamlText(request.image)},
                {"<coordinator>", YamlText(absl::StrCat(asked.name, "-0.", asked.name, ":7071"))},

@@ -52,7 +52,7 @@ void Reporter::OnMilestone(const JobStatus& status) {
   workers_ = static_cast<int>(status.workers.size());
   if (status.state == JobState::kRunning) {
     for (const WorkerStatus& worker : status.workers) {
-      ProcessLog().Info(absl::StrCat("worker ", worker.rank, " (", worker.host, ", pid ",
+      ProcessLog().Info(absl::StrCat("worker ", worker.slot, " (", worker.host, ", pid ",
                                      worker.pid, ") is ready"));
     }
   }
@@ -63,16 +63,21 @@ void Reporter::OnWaiting(const std::string& who_has_joined) {
   Say("Waiting for workers: " + who_has_joined);
 }
 
-void Reporter::OnLog(int rank, const std::string& text) {
-  std::ofstream(paths_.worker_log(rank), std::ios::app) << text;
+void Reporter::OnChange(const std::string& text, bool is_fault) {
+  is_fault ? Warn(text) : Say(text);
 }
 
-std::string Reporter::LastWordsOf(int rank) const {
+void Reporter::OnLog(int slot, const std::string& text) {
+  std::ofstream(paths_.worker_log(slot), std::ios::app) << text;
+}
+
+std::string Reporter::LastWordsOf(int slot) const {
   constexpr std::string_view kError = " error: ";
-  std::ifstream log(paths_.worker_log(rank));
+  std::ifstream log(paths_.worker_log(slot));
   std::string last_line;
   std::string last_error;
   for (std::string line; std::getline(log, line); last_line = line) {
+    if (line.find(" is joining ") != std::string::npos) last_error.clear();  // A replacement.
     if (const size_t at = line.find(kError); at != std::string::npos)
       last_error = line.substr(at + kError.size());
   }
@@ -88,29 +93,32 @@ void Reporter::LogProgress() {
 
 void Reporter::OnMetrics(const proto::Metrics& metrics) {
   unwritten_metrics_ += MetricsLine(metrics, workers_);
-  if (metrics.has_step()) {
-    console_.AddStep(metrics.step());
-    return;
-  }
+  if (metrics.has_step()) console_.AddStep(metrics.step());
+  if (!metrics.has_eval()) return;
   Say(EvalText(metrics.eval()));
   if (!std::isfinite(metrics.eval().loss())) {
     Warn(absl::StrCat("the evaluation loss at step ", metrics.eval().step(), " is not finite"));
   }
 }
 
-void Reporter::RewindTo(int64_t step) const {
+void Reporter::RewindTo(int64_t step) {
   constexpr std::string_view kKey = "\"step\":";
+  if (!unwritten_metrics_.empty()) AppendToFile(paths_.metrics(), unwritten_metrics_);
   std::ifstream file(paths_.metrics());
   if (!file) return;
   uintmax_t kept = 0;
+  bool is_past = false;
   // A last line with no newline was cut short.
-  for (std::string line; std::getline(file, line) && !file.eof(); kept += line.size() + 1) {
+  for (std::string line; std::getline(file, line) && !file.eof();) {
+    const bool is_replan = line.starts_with(R"({"event":"replan")");
     int64_t own_step = 0;
-    if (const size_t at = line.find(kKey); at != std::string::npos) {
+    if (const size_t at = line.find(kKey); at != std::string::npos && !is_replan) {
       const size_t digits = std::min(line.find_first_not_of(' ', at + kKey.size()), line.size());
       std::from_chars(line.data() + digits, line.data() + line.size(), own_step);
     }
-    if (own_step > step) break;
+    is_past = is_past || own_step > step;
+    if (!is_past) kept += line.size() + 1;
+    if (is_past && is_replan) unwritten_metrics_ += line + "\n";
   }
   if (file.bad()) throw Failure("cannot read ", paths_.metrics());
   std::error_code error;

@@ -20,15 +20,17 @@ class Reporter final : public JobObserver {
 
   void OnMilestone(const JobStatus& status) override;
   void OnWaiting(const std::string& who_has_joined) override;
-  void OnLog(int rank, const std::string& text) override;
+  void OnChange(const std::string& text, bool is_fault) override;
+  void OnLog(int slot, const std::string& text) override;
   void OnWarning(const std::string& warning) override { Warn(warning); }
   void OnMetrics(const proto::Metrics& metrics) override;
 
   // The last error in a worker's log, or else its last line.
-  std::string LastWordsOf(int rank) const;
+  std::string LastWordsOf(int slot) const;
 
-  // Drops the metrics of later steps, which will be trained again. Throws if it cannot.
-  void RewindTo(int64_t step) const;
+  // Drops the metrics of later steps, which will be trained again, but for the re-plans among them.
+  // Throws if it cannot.
+  void RewindTo(int64_t step);
   // Puts the metrics so far on the disk, so that no checkpoint is ahead of them.
   void SyncMetrics(const JobStatus& status);
 

@@ -31,9 +31,10 @@ void AddEval(const proto::EvalMetrics& eval, Json& object) {
   object["samples"] = eval.samples();
 }
 
-Json WorkerJson(const WorkerStatus& worker) {
+Json WorkerJson(const WorkerStatus& worker, bool has_rank) {
   Json object;
-  object["rank"] = worker.rank;
+  if (has_rank) object["rank"] = worker.rank;
+  object["worker"] = worker.slot;
   object["host"] = worker.host;
   object["pid"] = worker.pid;
   object["device"] = worker.device;
@@ -61,9 +62,15 @@ proto::EvalMetrics EvalOf(const Json& object) {
 }
 
 WorkerStatus WorkerOf(const Json& object) {
-  return {object.at("rank"),      object.at("host"),    object.at("pid"),
-          object.at("device"),    object.at("threads"), object.at("peak_bytes"),
-          object.at("sent_bytes")};
+  const int rank = object.value("rank", -1);
+  return {rank,
+          object.at("host"),
+          object.at("pid"),
+          object.at("device"),
+          object.at("threads"),
+          object.at("peak_bytes"),
+          object.at("sent_bytes"),
+          object.value("worker", rank)};
 }
 
 std::optional<JobStatus> StatusOf(const Json& json) {
@@ -84,6 +91,8 @@ std::optional<JobStatus> StatusOf(const Json& json) {
   ReadKey(json, "backend", status.backend);
   for (const Json& worker : json.value("workers", Json::array()))
     status.workers.push_back(WorkerOf(worker));
+  for (const Json& worker : json.value("standby", Json::array()))
+    status.standby.push_back(WorkerOf(worker));
   return status;
 }
 
@@ -101,6 +110,12 @@ std::string MetricsLine(const proto::Metrics& metrics, int workers) {
   if (metrics.has_eval()) {
     line["event"] = "eval";
     AddEval(metrics.eval(), line);
+  } else if (metrics.has_replan()) {
+    line["event"] = "replan";
+    line["step"] = metrics.replan().step();
+    line["workers"] = workers;
+    line["reason"] = metrics.replan().reason();
+    line["seconds"] = metrics.replan().seconds();
   } else {
     const proto::StepMetrics& step = metrics.step();
     line["event"] = "step";
@@ -130,8 +145,11 @@ std::string StatusJson(const JobStatus& status) {
   json["backend"] = status.backend.empty() ? Json() : Json(status.backend);
   json["workers"] = Json::array();
   for (const WorkerStatus& worker : status.workers) {
-    if (worker.pid != 0) json["workers"].push_back(WorkerJson(worker));
+    if (worker.pid != 0) json["workers"].push_back(WorkerJson(worker, /*has_rank=*/true));
   }
+  json["standby"] = Json::array();
+  for (const WorkerStatus& worker : status.standby)
+    json["standby"].push_back(WorkerJson(worker, /*has_rank=*/false));
   return Dump(json, 2);
 }
 

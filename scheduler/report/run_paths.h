@@ -23,9 +23,10 @@ struct RunPaths {
   std::string maker() const { return folder + "/.made-by"; }
   std::string logs() const { return folder + "/logs"; }
   std::string coordinator_log() const { return logs() + "/coordinator.log"; }
-  std::string worker_log(int rank) const { return absl::StrCat(logs(), "/worker-", rank, ".log"); }
-  // These two are there only while a launch is.
+  std::string worker_log(int slot) const { return absl::StrCat(logs(), "/worker-", slot, ".log"); }
+  // These are there only while a launch is.
   std::string stop_request() const { return folder + "/.stop"; }
+  std::string guests_contact() const { return folder + "/.contact"; }
   std::string contact(const std::string& launch) const { return folder + "/.contact-" + launch; }
 
   // Everything that a run leaves directly in its folder.

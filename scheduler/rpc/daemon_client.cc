@@ -1,6 +1,7 @@
 #include "scheduler/rpc/daemon_client.h"
 
 #include <condition_variable>
+#include <deque>
 #include <mutex>
 #include <utility>
 
@@ -32,14 +33,29 @@ class DaemonClient::Impl final : public grpc::ClientBidiReactor<proto::Order, pr
   }
 
   void Run(const proto::Order& order, Listener listener) {
-    order_ = order;
+    unsent_.push_back(order);
     listener_ = std::move(listener);
     open_ = holding_ = true;
     stub_->async()->Run(&context_, this);
-    AddHold();  // HangUp writes from outside gRPC's callbacks.
-    StartWrite(&order_);
+    AddHold();  // Vacate and HangUp write from outside gRPC's callbacks.
+    StartWrite(&unsent_.front());
     StartRead(&news_);
     StartCall();
+  }
+
+  bool Vacate(const proto::Vacancy& vacancy) {
+    const std::scoped_lock lock(mutex_);
+    if (!holding_) return false;
+    *unsent_.emplace_back().mutable_vacancy() = vacancy;
+    if (unsent_.size() == 1) StartWrite(&unsent_.front());
+    return true;
+  }
+
+  void OnWriteDone(bool ok) override {
+    const std::scoped_lock lock(mutex_);
+    if (!ok || !holding_) return;
+    unsent_.pop_front();
+    if (!unsent_.empty()) StartWrite(&unsent_.front());
   }
 
   void HangUp() {
@@ -83,12 +99,12 @@ class DaemonClient::Impl final : public grpc::ClientBidiReactor<proto::Order, pr
   bool has_certificates_;
   std::unique_ptr<proto::Daemon::Stub> stub_;
   grpc::ClientContext context_;
-  proto::Order order_;
   proto::News news_;
   Listener listener_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
+  std::deque<proto::Order> unsent_;  // The first is being written.
   bool open_ = false;
   bool holding_ = false;
   bool hung_up_ = false;
@@ -106,6 +122,8 @@ proto::Host DaemonClient::Describe(std::chrono::nanoseconds limit) {
 void DaemonClient::Run(const proto::Order& order, Listener listener) {
   impl_->Run(order, std::move(listener));
 }
+
+bool DaemonClient::Vacate(const proto::Vacancy& vacancy) { return impl_->Vacate(vacancy); }
 
 void DaemonClient::HangUp() { impl_->HangUp(); }
 

@@ -30,6 +30,8 @@ class DaemonClient {
 
   // Places one order, and never blocks. The listener is called from another thread.
   void Run(const proto::Order& order, Listener listener);
+  // Never blocks. Returns false if the call has ended.
+  bool Vacate(const proto::Vacancy& vacancy);
   // Has its workers killed.
   void HangUp();
   // Waits until they are gone, or the deadline.

@@ -4,6 +4,8 @@
 #include <grpcpp/resource_quota.h>
 
 #include <future>
+#include <mutex>
+#include <utility>
 
 #include "kernels/base/error.h"
 #include "proto/daemon.grpc.pb.h"
@@ -17,12 +19,23 @@ constexpr std::chrono::milliseconds kNewsInterval(25);
 using OrderStream = grpc::ServerReaderWriter<proto::News, proto::Order>;
 
 void RelayUntilHangUp(HostedJob& job, OrderStream& stream) {
-  const std::future<void> hung_up = std::async(std::launch::async, [&stream] {
-    for (proto::Order ignored; stream.Read(&ignored);) {
+  constexpr size_t kMostVacancies = 1024;
+  std::mutex mutex;
+  std::vector<proto::Vacancy> vacancies;
+  const auto take_vacancies = [&] {
+    const std::scoped_lock lock(mutex);
+    return std::exchange(vacancies, {});
+  };
+  const std::future<void> hung_up = std::async(std::launch::async, [&] {
+    for (proto::Order later; stream.Read(&later);) {
+      const std::scoped_lock lock(mutex);
+      if (later.has_vacancy() && vacancies.size() < kMostVacancies)
+        vacancies.push_back(later.vacancy());
     }
   });
   for (bool last = false; !last;) {
     last = hung_up.wait_for(kNewsInterval) == std::future_status::ready;
+    for (const proto::Vacancy& vacancy : take_vacancies()) job.Vacate(vacancy);
     for (const proto::News& news : job.TakeNews()) stream.Write(news);
   }
 }

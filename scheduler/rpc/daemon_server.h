@@ -17,6 +17,7 @@ class HostedJob {
 
   // What has happened since the last call. It never blocks.
   virtual std::vector<proto::News> TakeNews() = 0;
+  virtual void Vacate(const proto::Vacancy& vacancy) = 0;
 };
 
 // What a daemon does, apart from gRPC. It is called from many threads.

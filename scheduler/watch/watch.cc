@@ -31,18 +31,23 @@ std::string StatusText(const JobStatus& status) {
                   status.backend.empty() ? "" : ", with workers over ", status.backend, "\n");
   if (status.workers.empty()) return text;
   size_t host_width = 4;
-  for (const WorkerStatus& worker : status.workers)
-    host_width = std::max(host_width, worker.host.size());
+  for (const auto* workers : {&status.workers, &status.standby}) {
+    for (const WorkerStatus& worker : *workers)
+      host_width = std::max(host_width, worker.host.size());
+  }
   const auto add_row = [&](const auto&... cells) {
-    const std::array<std::string, 7> row = {absl::StrCat(cells)...};
-    absl::StrAppendFormat(&text, "%4s  %-*s  %7s  %-7s  %7s  %9s  %9s\n", row[0], host_width,
-                          row[1], row[2], row[3], row[4], row[5], row[6]);
+    const std::array<std::string, 8> row = {absl::StrCat(cells)...};
+    absl::StrAppendFormat(&text, "%6s  %5s  %-*s  %7s  %-7s  %7s  %9s  %9s\n", row[0], row[1],
+                          host_width, row[2], row[3], row[4], row[5], row[6], row[7]);
   };
   text += "\n";
-  add_row("rank", "host", "pid", "device", "threads", "peak", "sent");
-  for (const WorkerStatus& worker : status.workers) {
-    add_row(worker.rank, worker.host, worker.pid, worker.device, worker.threads,
-            BytesText(worker.peak_bytes), BytesText(worker.sent_bytes));
+  add_row("worker", "rank", "host", "pid", "device", "threads", "peak", "sent");
+  for (const auto* workers : {&status.workers, &status.standby}) {
+    for (const WorkerStatus& worker : *workers) {
+      add_row(worker.slot, workers == &status.workers ? absl::StrCat(worker.rank) : "spare",
+              worker.host, worker.pid, worker.device, worker.threads, BytesText(worker.peak_bytes),
+              BytesText(worker.sent_bytes));
+    }
   }
   return text;
 }

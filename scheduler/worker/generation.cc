@@ -11,13 +11,17 @@
 
 namespace lockstep {
 
-Generation::Generation(int64_t number, Uplink& uplink)
+Generation::Generation(int64_t number, Belongings& belongings, Uplink& uplink)
     : number_(number),
+      belongings_(belongings),
       uplink_(uplink),
       store_(uplink),
-      thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+      thread_([this](const std::stop_token& end) { Run(end); }) {}
 
-Generation::~Generation() { store_.Abort(); }
+Generation::~Generation() {
+  store_.Abort();
+  abort_.request_stop();
+}
 
 void Generation::Accept(proto::Command command) {
   if (command.has_store_value()) {
@@ -25,17 +29,35 @@ void Generation::Accept(proto::Command command) {
     return;
   }
   if (command.has_stop()) {
-    vote_.request_stop();
+    (command.stop().is_pause() ? pause_vote_ : stop_vote_).request_stop();
     return;
   }
+  if (command.has_halt()) {
+    store_.Abort();
+    abort_.request_stop();
+  }
   const std::scoped_lock lock(mutex_);
-  commands_.push_back(std::move(command));
+  if (command.has_halt()) {
+    halt_ = command.halt();
+  } else {
+    commands_.push_back(std::move(command));
+  }
   arrived_.notify_one();
 }
 
-void Generation::Run(const std::stop_token& stop) {
+void Generation::Run(const std::stop_token& end) {
+  uplink_.Enter(number_);
+  Obey(abort_.get_token());
+  std::unique_lock lock(mutex_);
+  arrived_.wait(lock, end, [this] { return halt_.has_value(); });
+  const std::optional<proto::Command::Halt> halt = halt_;
+  lock.unlock();
+  if (halt) Halt(*halt);
+}
+
+void Generation::Obey(const std::stop_token& stop) {
   try {
-    while (true) {
+    while (!stop.stop_requested()) {
       std::unique_lock lock(mutex_);
       if (!arrived_.wait(lock, stop, [this] { return !commands_.empty(); })) return;
       const proto::Command command = std::move(commands_.front());
@@ -62,16 +84,17 @@ void Generation::Execute(const proto::Command& command, const std::stop_token& s
   if (command.has_prepare()) {
     const proto::Command::Prepare& place = command.prepare();
     uplink_.Enter(number_, std::chrono::milliseconds(place.heartbeat_milliseconds()));
-    WorkerLog().Info(absl::StrCat("generation ", number_, ": rank ", place.rank(), " of ",
-                                  place.workers(), ", device ", place.device(), ", threads ",
-                                  place.threads(), ", ", place.transport(), " at ",
+    const std::string role = place.rank() < place.workers()
+                                 ? absl::StrCat("rank ", place.rank(), " of ", place.workers())
+                                 : "standing by";
+    WorkerLog().Info(absl::StrCat("generation ", number_, ": ", role, ", device ", place.device(),
+                                  ", threads ", place.threads(), ", ", place.transport(), " at ",
                                   place.address()));
     if (place.has_survey()) return Survey(place);
-    trainer_ =
-        std::make_unique<Trainer>(ParseFromCoordinator<proto::Work>(std::exchange(work_, {})),
-                                  place, number_, store_, uplink_);
-    WorkerLog().Info("ready");
+    Prepare(place, stop);
     report.mutable_ready();
+  } else if (arrival_ && !trainer_ && command.has_train()) {
+    return arrival_->Commit();
   } else if (!trainer_) {
     throw Failure("the coordinator sent a command before the work");
   } else if (command.has_read_state()) {
@@ -84,19 +107,56 @@ void Generation::Execute(const proto::Command& command, const std::stop_token& s
   uplink_.Send(std::move(report));
 }
 
+void Generation::Prepare(const proto::Command::Prepare& place, const std::stop_token& stop) {
+  arrival_ = std::make_unique<Arrival>(ParseFromCoordinator<proto::Work>(std::exchange(work_, {})),
+                                       place, number_, belongings_, store_, uplink_, stop);
+  if (place.rank() < place.workers()) {
+    trainer_ = std::make_unique<Trainer>(*arrival_, uplink_);
+  } else {
+    arrival_->StandBy();
+  }
+  WorkerLog().Info("ready");
+}
+
 proto::Report Generation::Train(const proto::Command::Train& start, const std::stop_token& stop) {
+  arrival_->Commit();
   trainer_->StartFrom(start);
-  if (start.after_step() > 0) WorkerLog().Info("loaded " + start.checkpoint());
+  if (!start.checkpoint().empty()) WorkerLog().Info("loaded " + start.checkpoint());
   proto::Report report;
-  if (const auto [last_step, diverged] = trainer_->Train(stop, vote_.get_token()); diverged) {
+  const auto [last_step, is_unsaved, diverged] =
+      trainer_->Train(stop, {stop_vote_.get_token(), pause_vote_.get_token()});
+  if (diverged) {
     WorkerLog().Error(
         absl::StrCat("step ", diverged->step(), " is not finite, and was not applied"));
     *report.mutable_diverged()->mutable_step() = *diverged;
   } else {
     WorkerLog().Info(absl::StrCat("finished its last step, ", last_step));
     report.mutable_trained()->set_step(last_step);
+    report.mutable_trained()->set_is_unsaved(is_unsaved);
   }
   return report;
+}
+
+// A generation that was never told to train leaves the state of the one before it.
+void Generation::Halt(const proto::Command::Halt& halt) {
+  proto::Report report;
+  proto::Report::Halted& halted = *report.mutable_halted();
+  if (halt.kept_generation() == number_) belongings_.state.reset();
+  if (halt.kept_generation() == number_ && trainer_) {
+    halted.set_saved_step(trainer_->saved_step());
+    try {
+      belongings_.state = trainer_->Settle(halt.reported_step());
+    } catch (const std::exception& error) {
+      halted.set_damage(error.what());
+    }
+  }
+  trainer_.reset();
+  arrival_.reset();
+  if (belongings_.state) halted.set_step(belongings_.state->step());
+  WorkerLog().Info(
+      absl::StrCat("left generation ", number_,
+                   halted.has_step() ? absl::StrCat(" after step ", halted.step()) : ""));
+  uplink_.Send(std::move(report));
 }
 
 void Generation::Survey(const proto::Command::Prepare& place) {

@@ -10,11 +10,13 @@
 
 namespace lockstep {
 
-SaveTimes::SaveTimes(const proto::Checkpoint& keys, std::optional<double> best_eval_loss)
+SaveTimes::SaveTimes(const proto::Checkpoint& keys, const proto::Command::Train& start)
     : every_(ParseInterval(keys.every()).value_or(Interval())),
       keep_every_(keys.keep_every()),
       keeps_best_(keys.keep_best()),
-      best_(best_eval_loss.value_or(HUGE_VAL)) {}
+      best_(start.has_best_eval_loss() ? start.best_eval_loss() : HUGE_VAL),
+      last_saved_(Clock::now() - std::chrono::round<Clock::duration>(
+                                     std::chrono::duration<double>(start.seconds_since_save()))) {}
 
 bool SaveTimes::IsTimeUp() const {
   return every_.seconds &&
@@ -100,6 +102,7 @@ void Saver::WriteFrom(const TensorSource& source, proto::Report::Saved what,
     what.set_size(digest.size);
     what.set_checksum(digest.checksum);
   } catch (const std::exception& error) {
+    if (stop.stop_requested()) return;
     what.set_error(error.what());
   }
   proto::Report report;

@@ -20,7 +20,7 @@ namespace lockstep {
 // When a checkpoint is due. Every rank gives the same answers, but for IsTimeUp.
 class SaveTimes {
  public:
-  SaveTimes(const proto::Checkpoint& keys, std::optional<double> best_eval_loss);
+  SaveTimes(const proto::Checkpoint& keys, const proto::Command::Train& start);
 
   // One rank asks, and puts it to the vote.
   bool IsTimeUp() const;
@@ -40,11 +40,11 @@ class SaveTimes {
   bool keeps_best_;
   double best_;
   std::optional<int64_t> agreed_;
-  Clock::time_point last_saved_ = Clock::now();
+  Clock::time_point last_saved_;
 };
 
 // Writes one rank's shards of checkpoints, and tells the coordinator of each. A write that fails is
-// reported too, and throws nothing.
+// reported too, and throws nothing. One that is stopped says nothing.
 class Saver {
  public:
   Saver(const proto::Work& work, const StateLayout& live, int rank, Replica& replica,
@@ -54,12 +54,12 @@ class Saver {
   // room for a copy, that is before it has been written.
   void Start(const proto::Report::Saved& what, const std::stop_token& stop);
   void Write(const proto::Report::Saved& what, const std::stop_token& stop);
+  void AwaitWrite(const std::stop_token& stop);
 
  private:
   void ReadLive(const ShardPiece& piece, int64_t offset, std::span<std::byte> to) const;
   void WriteFrom(const TensorSource& source, proto::Report::Saved what,
                  const std::stop_token& stop) const;
-  void AwaitWrite(const std::stop_token& stop);
 
   std::string prefix_;
   int rank_;

@@ -1,77 +1,92 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
 
-#include "comm/groups.h"
-#include "comm/store.h"
 #include "engine/data/loader.h"
-#include "engine/training/replica.h"
-#include "kernels/device.h"
-#include "proto/job.pb.h"
+#include "engine/optim/schedule.h"
 #include "scheduler/planner/job_data.h"
 #include "scheduler/profile/timeline.h"
+#include "scheduler/worker/arrival.h"
+#include "scheduler/worker/metrics_backlog.h"
 #include "scheduler/worker/saver.h"
-#include "scheduler/worker/uplink.h"
 
 namespace lockstep {
 
-// One rank's part of a job: its device, data and replica, and the loop over steps.
+// One rank's part of a generation: its replica, and the loop over steps.
 class Trainer {
  public:
-  // Connects to the peers, opens the data, and builds the state.
-  Trainer(const proto::Work& work, const proto::Command::Prepare& place, int64_t generation,
-          Store& store, Uplink& uplink);
+  // Connects to the peers, and builds the state. The arrival must outlive it.
+  Trainer(Arrival& arrival, Uplink& uplink);
   ~Trainer();
 
+  // Once one is set on any rank, all return after the same step.
+  struct Votes {
+    std::stop_token stop;
+    std::stop_token pause;  // The same, without a checkpoint.
+  };
   struct Result {
     int64_t last_step = 0;
-    std::optional<proto::StepMetrics>
-        diverged;  // The step that was not finite, if one ended the run.
+    bool is_unsaved = false;
+    std::optional<proto::StepMetrics> diverged;  // The step that was not finite, if one ended it.
   };
 
   // What is damaged among this rank's share of a checkpoint's files; empty if nothing is.
   std::string Verify(const std::string& checkpoint) const;
-  // Loads the state to go on from, if there is any.
+  // Loads the state to go on from, if it is in a checkpoint.
   void StartFrom(const proto::Command::Train& start);
 
-  // Runs the steps, their evaluations and their checkpoints. Once `vote` is set on any rank, all
-  // return after the same step. `stop` instead aborts any collective, and throws kAborted.
-  Result Train(const std::stop_token& stop, const std::stop_token& vote = {});
+  // Runs the steps, their evaluations and their checkpoints. `stop` aborts any collective, and
+  // throws kAborted.
+  Result Train(const std::stop_token& stop, const Votes& votes = {});
 
   std::string ReadState(const proto::StateRange& range);
 
+  // After all that, however it ended: the state, if it is that after some whole step. It also
+  // reports the metrics from `reported_step` on. Throws if the device has failed.
+  std::optional<HeldState> Settle(int64_t reported_step);
+  int64_t saved_step() const { return saved_step_; }  // The last whose checkpoint it began.
+
  private:
-  void OpenData(const proto::Work& work);
-  void LoadWeights(const proto::Work& work);
+  using Time = std::chrono::steady_clock;
+
   LoaderOptions LoaderOptionsFor(Phase phase, int64_t first, int64_t last) const;
   void NoteDeviceMemory();
-  const Batch& NextBatch(Loader& loader);
   void StartProfile();
   void SendProfile();
+  void CatchUp(SaveTimes& saves, bool is_last, const std::stop_token& stop);
+  void StartStep(int64_t step, Loader& loader, Vote vote);
+  // Reports the step, unless it was not applied.
+  StepResult FinishStep(int64_t step);
   // Returns the loss.
   double Evaluate(int64_t step, const std::stop_token& stop);
   void Save(int64_t step, std::optional<double> eval_loss, bool is_last,
             const std::stop_token& stop);
+  template <typename Metrics>
+  void Note(const Metrics& metrics) {
+    groups_.rank() == 0 ? uplink_.Note(metrics) : backlog_.Note(metrics);
+  }
 
+  Arrival& arrival_;
+  const proto::Job& job_;
   Uplink& uplink_;
-  bool sends_metrics_;
-  bool profiles_;
   bool interrupted_ = false;  // Whether Train has begun and not returned.
-  proto::Job job_;
   Timetable timetable_;
   ValueLimits limits_;
-  std::optional<Dataset> train_data_;
-  std::optional<Dataset> eval_data_;
-  std::unique_ptr<Device> device_;
+  MetricsBacklog backlog_;
   Groups groups_;
   std::unique_ptr<Timeline> timeline_;
   std::unique_ptr<Replica> replica_;
-  StateLayout layout_;
   proto::Command::Train start_;
+  LearningRateSchedule schedule_;
+  std::optional<int64_t> finished_step_;  // What the state is after, but for open steps.
+  int64_t saved_step_ = 0;
+  proto::StepMetrics metrics_;  // Of the last step.
+  Time::time_point last_end_;
   std::optional<Saver> saver_;
 };
 

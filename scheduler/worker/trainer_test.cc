@@ -32,7 +32,8 @@ train: {batch: 2, steps: 1, loss: mse}
 // One rank, with no coordinator behind it.
 struct TrainerRank {
   TrainerRank(const proto::Work& work, int rank, int workers, Store& store)
-      : trainer(work, Place(rank, workers), 1, store, uplink) {}
+      : arrival(work, Place(rank, workers), 1, belongings, store, uplink),
+        trainer(arrival, uplink) {}
 
   static proto::Command::Prepare Place(int rank, int workers) {
     proto::Command::Prepare place;
@@ -47,6 +48,8 @@ struct TrainerRank {
 
   RecordingChannel channel;
   Uplink uplink{channel};
+  Belongings belongings;
+  Arrival arrival;
   Trainer trainer;
 };
 
@@ -95,7 +98,7 @@ TEST(Trainer, OneRanksVoteStopsAllAfterTheSameStep) {
   const auto train = [&](int index) {
     std::stop_source vote;
     if (index == 2) vote.request_stop();
-    return TrainerRank(work, index, 3, store).trainer.Train({}, vote.get_token()).last_step;
+    return TrainerRank(work, index, 3, store).trainer.Train({}, {vote.get_token()}).last_step;
   };
   auto second = std::async(std::launch::async, train, 1);
   auto third = std::async(std::launch::async, train, 2);

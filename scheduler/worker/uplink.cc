@@ -9,11 +9,16 @@ namespace lockstep {
 
 Uplink::Uplink(WorkerChannel& channel) : channel_(channel), thread_([this] { Run(); }) {}
 
-void Uplink::Enter(int64_t generation, std::chrono::milliseconds heartbeat_interval) {
+void Uplink::Enter(int64_t generation,
+                   std::optional<std::chrono::milliseconds> heartbeat_interval) {
   {
     const std::scoped_lock lock(mutex_);
+    if (unsent_.generation != 0 && unsent_.generation != generation) {
+      unsent_.step = 0;
+      sent_earlier_ = unsent_.sent_bytes;
+    }
     unsent_.generation = generation;
-    interval_ = heartbeat_interval;
+    interval_ = heartbeat_interval.value_or(interval_);
   }
   Flush();
 }
@@ -30,7 +35,7 @@ void Uplink::Send(proto::Report report) {
 void Uplink::NoteProgress(int64_t step, int64_t sent_bytes) {
   const std::scoped_lock lock(mutex_);
   unsent_.step = step;
-  unsent_.sent_bytes = sent_bytes;
+  unsent_.sent_bytes = sent_earlier_ + sent_bytes;
 }
 
 void Uplink::NoteDevicePeak(int64_t bytes) {

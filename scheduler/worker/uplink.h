@@ -19,13 +19,14 @@ class Uplink {
   explicit Uplink(WorkerChannel& channel);
   ~Uplink() { Close(); }
 
-  // Stamps later reports with the generation, and starts the regular heartbeat.
-  void Enter(int64_t generation, std::chrono::milliseconds heartbeat_interval);
+  // Stamps later reports with the generation, and starts the regular heartbeat or sets its pace.
+  void Enter(int64_t generation, std::optional<std::chrono::milliseconds> heartbeat_interval = {});
 
   // Leaves at once, after everything noted before it.
   void Send(proto::Report report);
 
-  // These ride on the next heartbeat. They wake no thread, so a step can afford them.
+  // These ride on the next heartbeat. They wake no thread, so a step can afford them. Steps and
+  // bytes are the generation's own.
   void NoteProgress(int64_t step, int64_t sent_bytes);
   // From then on it is reported in place of the resident peak.
   void NoteDevicePeak(int64_t bytes);
@@ -54,6 +55,7 @@ class Uplink {
   std::mutex mutex_;
   std::condition_variable wake_;
   Unsent unsent_;
+  int64_t sent_earlier_ = 0;  // In the generations before.
   std::chrono::milliseconds interval_ = std::chrono::hours(1);
   bool urgent_ = false;
   bool closing_ = false;

@@ -28,7 +28,7 @@ proto::Command::Dismiss Worker::Serve() {
     }
     if (!generation_ || command.generation() > generation_->number()) {
       generation_.reset();
-      generation_ = std::make_unique<Generation>(command.generation(), uplink_);
+      generation_ = std::make_unique<Generation>(command.generation(), belongings_, uplink_);
     }
     if (command.generation() == generation_->number()) {
       generation_->Accept(std::exchange(command, {}));

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "scheduler/worker/arrival.h"
 #include "scheduler/worker/generation.h"
 #include "scheduler/worker/uplink.h"
 
@@ -23,6 +24,7 @@ class Worker {
  private:
   WorkerChannel& channel_;
   Uplink uplink_;
+  Belongings belongings_;
   std::unique_ptr<Generation> generation_;
 };
 

@@ -44,7 +44,7 @@ proto::Report::Hello Introduce(const WorkerSetup& setup, const Route& route) {
 }  // namespace
 
 struct WorkerThread::Shared {
-  bool Work(const WorkerSetup& setup) {
+  End Work(const WorkerSetup& setup) {
     FlushDenormalsToZero();  // The momentum of a dead unit decays into them, and would stay there.
     const Route route = ReachCoordinator(setup);
     channel = DialCoordinator(
@@ -63,9 +63,9 @@ struct WorkerThread::Shared {
     }
     WorkerLog().Info(absl::StrCat("pid ", ProcessId(), " on ", HostName(), " is joining ",
                                   ToString(route.remote)));
-    if (!worker->Serve().orderly()) return false;
-    FinishTransports();
-    return true;
+    const proto::Command::Dismiss dismissal = worker->Serve();
+    if (dismissal.orderly()) FinishTransports();
+    return {.orderly = dismissal.orderly(), .exit_code = dismissal.exit_code()};
   }
 
   std::unique_ptr<WorkerChannel> channel;
@@ -82,7 +82,7 @@ WorkerThread::WorkerThread(WorkerSetup setup) : shared_(std::make_shared<Shared>
   std::thread([shared = shared_, setup = std::move(setup)] {
     End end;
     try {
-      end.orderly = shared->Work(setup);
+      end = shared->Work(setup);
     } catch (const Error& error) {
       end.error = error;
     }

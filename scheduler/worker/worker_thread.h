@@ -24,6 +24,7 @@ class WorkerThread {
   struct End {
     std::optional<Error> error;
     bool orderly = false;  // Every worker of the job has left its transports.
+    int exit_code = 0;     // The job's.
   };
 
   // EventWaiter wakes when it ends.
@@ -31,7 +32,8 @@ class WorkerThread {
 
   std::optional<End> end() const;
   // Waits for that. A stop signal is passed on to the coordinator, which then ends the whole job at
-  // one step. If it has not been reached yet, or on a second Ctrl-C, this throws kAborted.
+  // one step, or lets a guest go after one. If it has not been reached yet, or on a second Ctrl-C,
+  // this throws kAborted.
   End Await(const EventWaiter& waiter);
 
  private:

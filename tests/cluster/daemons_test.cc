@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "kernels/base/file/test_folder.h"
+#include "tests/faults.h"
 #include "tests/run_files.h"
 #include "tests/test_jobs.h"
 
@@ -178,23 +179,29 @@ TEST_F(Daemons, ADeviceIsRefusedWhileAJobHasIt) {
   Train({HostsOf({&daemon}), "output=second"});
 }
 
-TEST_F(Daemons, AKilledWorkerOrDaemonIsOneMessageWithTheHostAndTheRank) {
+TEST_F(Daemons, AKilledWorkerIsReplacedAndAKilledDaemonOutlived) {
   const TestDaemon first;
   TestDaemon second;
-  for (const bool whole_daemon : {false, true}) {
-    const std::string run = whole_daemon ? "daemon" : "worker";
-    RunningCommand job(LaunchWith({kEndless, HostsOf({&first, &second}), "output=" + run}));
-    job.AwaitStepAfter(0, run);
-    kill(whole_daemon ? second.command().pid() : WorkerPids(run).at(1), SIGKILL);
-    const CommandResult result = job.Wait();
-    EXPECT_EQ(result.code, 1);
-    EXPECT_THAT(result.err,
-                AllOf(::testing::StartsWith("trainctl: worker 1 (" + HostName()),
-                      HasSubstr(second.address()),
-                      HasSubstr(whole_daemon ? "lost with its daemon" : "killed by signal 9")));
-    EXPECT_EQ(std::ranges::count(result.err, '\n'), 3);
-    EXPECT_TRUE(Eventually([&] { return AllGone(WorkerPids(run)); }));
-  }
+  const std::vector<std::string> overrides = EndlessGpt({HostsOf({&first, &second})});
+  RunningCommand job(LaunchWith(overrides));
+  kill(AwaitTraining(job, 2).at(1), SIGKILL);
+  const int replacement = AwaitTraining(job, 2).at(1);
+  EXPECT_THAT(second.Children(), testing::ElementsAre(replacement));
+  kill(second.command().pid(), SIGKILL);
+  AwaitTraining(job, 1);
+  EXPECT_TRUE(AllGone({replacement}));
+  EXPECT_THAT(job.err(), AllOf(::testing::StartsWith("warning: worker 1 (" + HostName()),
+                               HasSubstr("Going on with 1 worker")));
+  FinishAndExpectUnbrokenBits(job, overrides, {"cluster={workers: 2}"});
+}
+
+TEST_F(Daemons, AGuestOfAJobWithTlsFindsTheCertificatesThroughTheRun) {
+  MakeCertificates("tls");
+  const TestDaemon daemon({"--tls-dir", "tls"});
+  RunningCommand job(LaunchWith({kEndless, HostsOf({&daemon}), "cluster.tls_dir=tls"}));
+  AwaitTraining(job, 2);
+  const auto guest = JoinRun();
+  EXPECT_EQ(AwaitTraining(job, 3).back(), guest->pid());
 }
 
 TEST_F(Daemons, OneThatIsShutDownStopsItsJobAtAnAgreedStep) {

@@ -7,6 +7,7 @@
 #include "kernels/base/file/test_folder.h"
 #include "kernels/base/os/cpus.h"
 #include "tests/command_runner.h"
+#include "tests/faults.h"
 #include "tests/run_files.h"
 #include "tests/test_jobs.h"
 
@@ -87,15 +88,21 @@ TEST_F(Mpirun, StopAndTheWarningSignalEndTheJobAtAnAgreedStep) {
   ExpectAnAgreedStop("warned");
 }
 
-TEST_F(Mpirun, AKilledRankIsNamedOnce) {
-  RunningCommand job(LaunchWith({kEndless}), UnderMpirun(3));
-  job.AwaitStepAfter(0);
+TEST_F(Mpirun, AKilledRankIsNamedOnceAndTheNextLaunchResumesToTheSameBits) {
+  const std::vector<std::string> overrides = EndlessGpt({"checkpoint.every=5"});
+  RunningCommand job(LaunchWith(overrides), UnderMpirun(3));
+  ASSERT_TRUE(Eventually([] { return CountInLog("saved ") > 0; })) << job.err();
   kill(WorkerPids().at(2), SIGKILL);
   const CommandResult result = job.Wait();
   EXPECT_NE(result.code, 0);
   EXPECT_EQ(Occurrences(result.err, "trainctl: "), 1) << result.err;
   EXPECT_THAT(Status().value("error", ""), HasSubstr("worker 2 (" + HostName()));
   EXPECT_TRUE(AllGone(WorkerPids()));
+
+  RunningCommand again(LaunchWith(overrides), UnderMpirun(2));
+  AwaitTraining(again, 2);
+  EXPECT_EQ(CountInLog("Resuming from"), 1);
+  FinishAndExpectUnbrokenBits(again, overrides);
 }
 
 TEST_F(Mpirun, AFaultIsOneMessageWithItsOwnExitCode) {

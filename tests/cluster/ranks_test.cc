@@ -6,6 +6,7 @@
 
 #include "kernels/base/file/test_folder.h"
 #include "tests/cluster/daemons.h"
+#include "tests/faults.h"
 #include "tests/run_files.h"
 #include "tests/test_jobs.h"
 
@@ -70,14 +71,30 @@ TEST_F(Ranks, ANodeMayHaveSeveralWorkers) {
   ASSERT_EQ(RunBoth(SmallGpt(), Node(0, 2), Node(1, 2)).code, 0);
   EXPECT_EQ(WorkerPids().size(), 4U);
   ExpectTheLocalGptsLosses();
+}
 
-  RunningCommand second(LaunchWith({kEndless, "output=killed"}), Node(1, 2));
-  RunningCommand first(LaunchWith({kEndless, "output=killed"}), Node(0, 2));
-  first.AwaitStepAfter(0, "killed");
-  kill(WorkerPids("killed").at(3), SIGKILL);
-  EXPECT_THAT(first.Wait().err, ::testing::ContainsRegex("worker 3 .* was killed by signal 9"));
-  EXPECT_EQ(second.Wait().code, 1);
-  EXPECT_TRUE(AllGone(WorkerPids("killed")));
+TEST_F(Ranks, ANodeReplacesItsOwnWorkerWhileTheJobWaits) {
+  const std::vector<std::string> overrides = EndlessGpt({"cluster.workers=auto"});
+  RunningCommand second(LaunchWith(overrides), Node(1, 2));
+  RunningCommand first(LaunchWith(overrides), Node(0, 2));
+  kill(AwaitTraining(first, 4).at(3), SIGKILL);
+  AwaitTraining(first, 4);
+  EXPECT_THAT(first.err(), ::testing::ContainsRegex("worker 3 .* was killed by signal 9"));
+  EXPECT_THAT(Series("step", "workers"), ::testing::Each(4));
+  FinishAndExpectUnbrokenBits(first, overrides);
+  EXPECT_EQ(second.Wait().code, 0);
+}
+
+TEST_F(Ranks, OneThatIsStartedAgainTakesItsPlaceBack) {
+  const std::vector<std::string> overrides = EndlessGpt();
+  RunningCommand first(LaunchWith(overrides), Node(0));
+  RunningCommand second(LaunchWith(overrides), Node(1));
+  AwaitTraining(first, 2);
+  kill(second.pid(), SIGKILL);
+  ASSERT_TRUE(Eventually([] { return Status().at("state") == "waiting"; }));
+  RunningCommand again(LaunchWith(overrides), Node(1));
+  EXPECT_THAT(AwaitTraining(first, 2), ElementsAre(first.pid(), again.pid()));
+  FinishAndExpectUnbrokenBits(first, overrides);
 }
 
 TEST_F(Ranks, WithOneOfTwoMissingTheJobSaysSoWhileItWaitsAndThenFails) {

@@ -39,9 +39,13 @@ class Soak : public JobTest {
     if (is_killed) {
       job.AwaitStepAfter(0, run);
       kill(number % 10 == 2 ? WorkerPids(run).at(1) : job.pid(), SIGKILL);
+      if (number % 10 == 2) {
+        Eventually([&] { return job.err().find("Going on") != std::string::npos; });
+        RunTrainctl({"stop", run});
+      }
     }
     const CommandResult result = job.Wait();
-    ASSERT_EQ(result.code, !is_killed ? 0 : number % 10 == 2 ? 1 : -SIGKILL) << result.err;
+    ASSERT_EQ(result.code, number % 10 == 7 ? -SIGKILL : 0) << result.err;
     ASSERT_TRUE(Eventually([&] { return daemon.Children().empty(); }));
   }
 };

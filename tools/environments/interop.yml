@@ -2,6 +2,8 @@
 channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.13
+  - peft
+  - pillow
   - pytorch-cpu=2.14.1
   - pytest
   - pyyaml

@@ -4,12 +4,14 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <list>
 #include <memory>
 #include <set>
@@ -49,6 +51,19 @@ std::string AddressText(const sockaddr* address) {
   getnameinfo(address, address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6),
               text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
   return text.data();
+}
+
+// Empty unless it is IPv4 or IPv6, whose ports lie in the same place.
+std::string EndpointText(const sockaddr_storage& address) {
+  if (address.ss_family != AF_INET && address.ss_family != AF_INET6) return "";
+  return ToString({AddressText(reinterpret_cast<const sockaddr*>(&address)),
+                   ntohs(reinterpret_cast<const sockaddr_in&>(address).sin_port)});
+}
+
+std::string EndOf(int socket, int (*ask)(int, sockaddr*, socklen_t*)) {
+  sockaddr_storage address = {};
+  socklen_t size = sizeof(address);
+  return ask(socket, reinterpret_cast<sockaddr*>(&address), &size) == 0 ? EndpointText(address) : "";
 }
 
 void PutIpv4First(std::vector<std::string>& addresses) {
@@ -264,6 +279,29 @@ void CheckCanListen(const Endpoint& endpoint) {
   if (socket.error() != 0) {
     throw BadInput("cannot listen on ", ToString(endpoint), " on ", HostName(), ": ",
                    ErrorNumberText(socket.error()));
+  }
+}
+
+void LimitSilence(const std::vector<sockaddr_storage>& listeners, milliseconds limit) {
+  std::set<std::string> wanted;
+  for (const sockaddr_storage& listener : listeners) wanted.insert(EndpointText(listener));
+  const auto timeout = static_cast<int>(limit.count());
+  const int probe_seconds = std::max(1, timeout / 3000);
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/dev/fd", error), end; entry != end;
+       entry.increment(error)) {
+    const int socket = std::stoi(entry->path().filename());
+    const std::string peer = EndOf(socket, getpeername);
+    if (peer.empty() || !(wanted.contains(peer) || wanted.contains(EndOf(socket, getsockname))))
+      continue;
+    // Probes give an idle connection something to be acknowledged.
+    for (const auto& [level, option, value] :
+         {std::array<int, 3>{SOL_SOCKET, SO_KEEPALIVE, 1},
+          {IPPROTO_TCP, TCP_KEEPIDLE, probe_seconds},
+          {IPPROTO_TCP, TCP_KEEPINTVL, probe_seconds},
+          {IPPROTO_TCP, TCP_USER_TIMEOUT, timeout}}) {
+      setsockopt(socket, level, option, &value, sizeof(value));
+    }
   }
 }
 

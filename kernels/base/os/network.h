@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+struct sockaddr_storage;
+
 // Names, addresses and routes. An "address" is numeric: IPv4 or IPv6, with no port.
 namespace lockstep {
 
@@ -48,6 +50,10 @@ Route AwaitRoute(std::span<const Endpoint> candidates, std::chrono::nanoseconds 
 
 // Throws kBadInput with the system's reason, which gRPC keeps to itself.
 void CheckCanListen(const Endpoint& endpoint);
+
+// Makes this process's TCP connections to or from those listeners fail once the other host has
+// acknowledged nothing for that long. It reaches sockets that a library keeps to itself.
+void LimitSilence(const std::vector<sockaddr_storage>& listeners, std::chrono::milliseconds limit);
 
 // Raises the soft limit on open descriptors to the hard one. Each peer takes a socket.
 void AllowManyConnections();

@@ -78,7 +78,8 @@ class Namespace:
         return json.loads(self.kubectl("get", kind, "--output=json", *options))["items"]
 
     def await_pods(self, count):
-        pods = eventually(lambda: len(found := self.list("pods")) == count and found)
+        pending = "--field-selector=status.phase=Pending"
+        pods = eventually(lambda: len(found := self.list("pods", pending)) == count and found)
         return sorted(pods, key=lambda pod: pod["spec"]["hostname"])
 
     def contents(self, kind, name):
@@ -119,6 +120,27 @@ class Kubelet:
         return hosts, names
 
     def start(self, pod, host):
+        self.mount(pod, host)
+        return self.run(pod, host)
+
+    def report_exit(self, pod, code):
+        (container,) = pod["spec"]["containers"]
+        ended = {
+            "name": container["name"],
+            "image": container["image"],
+            "imageID": "",
+            "ready": False,
+            "restartCount": 0,
+            # Long ago, since the controller's back-off runs from then.
+            "state": {"terminated": {"exitCode": code, "finishedAt": "2020-01-01T00:00:00Z"}},
+        }
+        status = {"phase": "Failed" if code else "Succeeded", "containerStatuses": [ended]}
+        patch = json.dumps({"status": status})
+        self.namespace.kubectl(
+            "patch", "pod", pod["metadata"]["name"], "--subresource=status", f"--patch={patch}"
+        )
+
+    def mount(self, pod, host):
         (container,) = pod["spec"]["containers"]
         volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
         # The image's own /etc, so that mount points can be made there.
@@ -131,6 +153,9 @@ class Kubelet:
         for mount in container["volumeMounts"]:
             host.run("mkdir", "-p", mount["mountPath"])
             host.run("mount", *self.source_of(volumes[mount["name"]], host), mount["mountPath"])
+
+    def run(self, pod, host):
+        (container,) = pod["spec"]["containers"]
         # Unlike a container, it keeps the one privilege that lets it read the build anywhere.
         user = pod["spec"]["securityContext"]
         become = [f"--reuid={user['runAsUser']}", f"--regid={user['runAsGroup']}", "--clear-groups"]

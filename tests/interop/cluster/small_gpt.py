@@ -33,6 +33,18 @@ def await_training(run):
     assert status(run)["state"] == "running", status(run)
 
 
+def await_workers(run, hosts):
+    """Until workers on those hosts take a step."""
+
+    def step_on_them():
+        now = status(run)
+        on_them = [worker["host"] for worker in now["workers"]] == hosts
+        return now["step"] if on_them and now["state"] == "running" else 0
+
+    first = eventually(step_on_them)
+    eventually(lambda: step_on_them() > first)
+
+
 def assert_trained(run, local_losses, hosts):
     assert status(run)["state"] == "done", status(run)
     assert [worker["host"] for worker in status(run)["workers"]] == hosts
@@ -44,5 +56,5 @@ def assert_stopped_at_one_step(run):
     assert last["state"] == "stopped", last
     assert len(Run(run).series("loss")) == last["step"]
     for worker in last["workers"]:
-        log = (run / f"logs/worker-{worker['rank']}.log").read_text()
+        log = (run / f"logs/worker-{worker['worker']}.log").read_text()
         assert f"finished its last step, {last['step']}\n" in log

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from hosts import Host, eventually, why_no_namespaces
-from small_gpt import ENDLESS, assert_trained, await_training, status
+from small_gpt import ENDLESS, assert_trained, await_training, await_workers, status
 
 ROOT = Path(__file__).parents[3]
 needs_namespaces = pytest.mark.usefixtures("namespaces")
@@ -82,19 +82,48 @@ def test_a_host_that_is_silent_or_has_no_name_is_named(network):
 
 
 @needs_namespaces
-def test_a_cut_link_fails_the_job_and_the_host_frees_itself(network):
+def test_a_cut_link_is_outlived_and_the_host_frees_itself(network):
     head, *nodes = network.add_hosts("head", "node-a", "node-b")
     for node in nodes:
         start_daemon(node, "--insecure")
-    idle = [node.members() for node in nodes]
+    idle = nodes[1].members()
     limits = ["cluster.failure_timeout=2s", "cluster.wait_timeout=4s", "cluster.workers=2"]
     job = launch(head, "cluster.hosts=[node-a, node-b]", ENDLESS, *limits)
     await_training(network.folder / "run")
     network.switch.ip("link set port3 nomaster")
-    assert job.wait() == 1
+    await_workers(network.folder / "run", ["node-a"])
     assert re.search(r"worker 1 \(node-b, pid \d+\) stopped responding", job.output)
-    eventually(lambda: [node.members() for node in nodes] == idle)
+    eventually(lambda: nodes[1].members() == idle)
+    head.run("trainctl", "stop", "run")
+    job.succeed()
     launch(nodes[1], "cluster.hosts=localhost", "output=again").succeed()
+
+
+@needs_namespaces
+def test_a_silent_cut_between_two_workers_costs_one_of_them(network):
+    head, *nodes = network.add_hosts("head", "node-a", "node-b")
+    for node in nodes:
+        start_daemon(node, "--insecure")
+    limits = ["cluster.failure_timeout=2s", "cluster.max_restarts=0", "cluster.workers=2"]
+    job = launch(head, "cluster.hosts=[node-a, node-b]", ENDLESS, "parallel.shard=none", *limits)
+    await_training(network.folder / "run")
+    for node, other in (nodes, nodes[::-1]):
+        node.ip(f"route add prohibit {other.address}")
+    job.await_output("Going on with 1 worker")
+    assert re.search(r"could not go on at step \d+: worker . cannot reach worker", job.output)
+
+
+@needs_namespaces
+def test_a_worker_joins_from_a_host_that_the_job_never_named(network):
+    head, node, spare = network.add_hosts("head", "node-a", "node-b")
+    start_daemon(node, "--insecure")
+    job = launch(head, "cluster.hosts=node-a", "cluster.workers=1", ENDLESS)
+    await_training(network.folder / "run")
+    guest = spare.start("traind", "--join", "run")
+    await_workers(network.folder / "run", ["node-a", "node-b"])
+    head.run("trainctl", "stop", "run")
+    job.succeed()
+    guest.succeed()
 
 
 @needs_namespaces

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from hosts import Network
+from hosts import Network, eventually
 from kubernetes import ControlPlane, Kubelet, Namespace
-from small_gpt import ENDLESS, assert_stopped_at_one_step, assert_trained, await_training, write_job
+from small_gpt import ENDLESS, assert_stopped_at_one_step, assert_trained, await_training, status, write_job
 
 CHART = Path(__file__).parents[3] / "deploy/kubernetes/lockstep"
 NUMBERS = itertools.count()
@@ -73,20 +73,44 @@ def test_the_pods_of_a_rendered_job_give_the_local_losses(namespace, network, cl
     assert (claim / "run/model.safetensors").stat().st_uid == 1000
 
 
-def test_a_pod_that_is_told_to_end_stops_the_job_at_one_step(namespace, network, claim):
-    apply_job(
-        namespace,
-        network.folder,
-        f"--volume=data:{network.folder}/mount",
-        "--nodes=2",
-        ENDLESS,
-        "cluster.threads=1",
-    )
-    _, _, processes = start_pods(namespace, network, claim, 2)
-    await_training(claim / "run")
+def test_a_job_whose_pod_is_told_to_end_restarts_and_resumes_despite_fresh(
+    namespace, network, claim
+):
+    run = claim / "run"
+    flags = [f"--volume=data:{network.folder}/mount", "--nodes=2", ENDLESS, "cluster.threads=1"]
+    apply_job(namespace, network.folder, *flags)
+    kubelet = Kubelet(namespace, network, {"data": claim})
+    pods = namespace.await_pods(2)
+    hosts, _ = kubelet.place(pods)
+    for pod, host in zip(pods, hosts, strict=True):
+        kubelet.mount(pod, host)
+
+    def run_afresh(pods):
+        for pod in pods:
+            pod["spec"]["containers"][0].setdefault("args", []).append("--fresh")
+        return [kubelet.run(pod, host) for pod, host in zip(pods, hosts, strict=True)]
+
+    processes = run_afresh(pods)
+    await_training(run)
     processes[1].popen.send_signal(signal.SIGTERM)
-    assert [process.wait() for process in processes] == [128 + signal.SIGTERM, 0]
-    assert_stopped_at_one_step(claim / "run")
+    for pod, process in zip(pods, processes, strict=True):
+        assert process.wait() == 128 + signal.SIGTERM
+        kubelet.report_exit(pod, process.wait())
+    assert_stopped_at_one_step(run)
+    saved = status(run)["step"]
+
+    leader, _ = run_afresh(namespace.await_pods(2))
+    leader.await_output(f"checkpoints/step-{saved}\n")
+    eventually(lambda: status(run)["step"] > saved)
+    assert not (claim / "run.old-1").exists()
+
+
+def test_a_job_that_has_failed_is_not_started_again(namespace, network):
+    apply_job(namespace, network.folder, "--volume=data:/data")
+    (pod,) = namespace.await_pods(1)
+    Kubelet(namespace, network, {}).report_exit(pod, 2)
+    conditions = eventually(lambda: namespace.list("jobs")[0]["status"].get("conditions"))
+    assert conditions[0]["reason"] == "PodFailurePolicy"
 
 
 def test_another_job_under_the_name_of_one_that_exists_is_refused(namespace, network):

@@ -12,6 +12,7 @@ from small_gpt import (
     assert_stopped_at_one_step,
     assert_trained,
     await_training,
+    await_workers,
     status,
     write_job,
 )
@@ -174,27 +175,20 @@ def test_a_job_is_watched_and_stopped_from_the_login_host(slurm, tmp_path):
     assert_stopped_at_one_step(tmp_path / "run")
 
 
-def test_a_killed_task_is_one_message_that_names_its_host_and_rank(slurm, tmp_path):
-    job = slurm.start(
-        "srun",
-        "--nodes=2",
-        "trainctl",
-        "launch",
-        "job.yaml",
-        ENDLESS,
-        "cluster.threads=1",
-        cwd=tmp_path,
-    )
+def test_a_killed_task_is_named_and_outlived_if_fewer_workers_will_do(slurm, tmp_path):
+    overrides = [ENDLESS, "cluster.threads=1", "cluster.min_workers=1"]
+    job = slurm.start("srun", "--nodes=2", "trainctl", "launch", "job.yaml", *overrides, cwd=tmp_path)
     await_training(tmp_path / "run")
     os.kill(status(tmp_path / "run")["workers"][1]["pid"], 9)
-    assert job.wait() != 0
-    assert re.findall(r"trainctl: (worker \d \([^,]*)", job.output) == ["worker 1 (node-b"]
-    assert job.output.count("trainctl: ") == 1
+    await_workers(tmp_path / "run", ["node-a"])
+    assert re.findall(r"warning: (worker \d \([^,]*)", job.output) == ["worker 1 (node-b"]
 
 
-def test_a_killed_task_of_the_rendered_script_is_named_too(slurm, tmp_path):
-    job = slurm.submit(tmp_path, ENDLESS, "cluster.threads=1")
-    await_training(tmp_path / "run")
-    os.kill(status(tmp_path / "run")["workers"][1]["pid"], 9)
+def test_a_killed_task_of_the_rendered_script_leaves_a_checkpoint_and_its_name(slurm, tmp_path):
+    run = tmp_path / "run"
+    job = slurm.submit(tmp_path, ENDLESS, "cluster.threads=1", "cluster.wait_timeout=5s")
+    await_training(run)
+    os.kill(status(run)["workers"][1]["pid"], 9)
     slurm.await_exit_code(job)
-    assert "worker 1 (node-b" in status(tmp_path / "run")["error"]
+    assert "worker 1 (node-b" in (tmp_path / f"slurm-{job}.out").read_text()
+    assert (run / f"checkpoints/step-{status(run)['step']}/manifest.json").exists()
