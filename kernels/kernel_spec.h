@@ -110,13 +110,14 @@ struct BatchNormGrad : BatchNorm {};
 // (x [N,C]) -> (y [N,C]), along C.
 struct Softmax {};
 
-// (q [B,H,T,D], k [B,H,S,D], v [B,H,S,D]) -> (y [B,H,T,D], log-sum-exp of the scores [B,H,T]).
-// S is at least 1 unless T is 0. With `causal`, query t sees keys 0 to t.
+// (q [B,H,T,D], k [B,H,S,D], v [B,H,S,D], [segments i32 [B,T]]) -> (y [B,H,T,D], log-sum-exp of the
+// scores [B,H,T]). S is at least 1 unless T is 0. With `causal`, query t sees keys 0 to t. With
+// segments, S is T, and a query sees only the keys of its own segment.
 struct Attention {
   double scale = 1;
   bool causal = false;
 };
-// (dy, q, k, v, y, log-sum-exp) -> (dq, dk, dv).
+// (dy, q, k, v, y, log-sum-exp, [segments]) -> (dq, dk, dv).
 struct AttentionGrad : Attention {};
 
 // (logits [N,C], targets [N]) -> (loss [N], log-sum-exp [N]). A target outside [0, C) has loss 0.

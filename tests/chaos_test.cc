@@ -96,8 +96,9 @@ class Chaos : public JobTest {
     }
     const int guest = guests_.emplace_back(JoinRun())->pid();
     const std::string mark = absl::StrCat(R"("pid": )", guest, ",");
-    ASSERT_TRUE(Eventually([&] { return ReadText("run/status.json").find(mark) != std::string::npos; }))
-        << guests_.back()->err();
+    ASSERT_TRUE(Eventually([&] {
+      return ReadText("run/status.json").find(mark) != std::string::npos;
+    })) << guests_.back()->err();
   }
 
   void KillWhileJoining() {
@@ -110,9 +111,10 @@ class Chaos : public JobTest {
   void KillWhileSaving() {
     const int victim = OneOf(workers_);
     const auto is_saving = [] {
-      return std::ranges::any_of(
-          std::filesystem::directory_iterator(TestPath("run/checkpoints")),
-          [](const auto& entry) { return entry.path().filename().string().starts_with(".partial-"); });
+      return std::ranges::any_of(std::filesystem::directory_iterator(TestPath("run/checkpoints")),
+                                 [](const auto& entry) {
+                                   return entry.path().filename().string().starts_with(".partial-");
+                                 });
     };
     ASSERT_TRUE(Eventually(is_saving));
     Lose(victim, SIGKILL);
@@ -167,7 +169,8 @@ TEST_F(Chaos, NothingHangsNothingIsLeftAndTheBitsAreAnUnbrokenRuns) {
     AwaitHealth();
     const Fault& fault = faults[number % faults.size()];
     std::cout << "fault " << number + 1 << " at step " << furthest_ << ", on " << workers_.size()
-              << " workers: " << fault.name << '\n' << std::flush;
+              << " workers: " << fault.name << '\n'
+              << std::flush;
     ASSERT_NO_FATAL_FAILURE((this->*fault.inject)()) << job_->err();
   }
   AwaitHealth();

@@ -29,8 +29,9 @@ class Interrupted : public JobTest {
     kill(victim, signal);
     AwaitTraining(job, 2);
     EXPECT_TRUE(Eventually([&] { return AllGone({victim}); }));
-    EXPECT_THAT(job.err(), AllOf(HasSubstr(absl::StrCat("worker 2 (", HostName(), ", pid ", victim)),
-                                 HasSubstr(" at step "), HasSubstr("Going on with 2 workers.")));
+    EXPECT_THAT(job.err(),
+                AllOf(HasSubstr(absl::StrCat("worker 2 (", HostName(), ", pid ", victim)),
+                      HasSubstr(" at step "), HasSubstr("Going on with 2 workers.")));
     return job.err();
   }
 };

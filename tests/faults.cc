@@ -24,8 +24,9 @@ constexpr int kPidfdGetfd = 438;
 
 std::vector<std::string> Endless(std::vector<std::string> job,
                                  const std::vector<std::string>& extra) {
-  job.insert(job.end(), {kEndless, "train.reproducible=true", "train.batch=14",
-                         "train.micro_batch=2", "train.eval_every=25", "checkpoint.keep_best=false"});
+  job.insert(job.end(),
+             {kEndless, "train.reproducible=true", "train.batch=14", "train.micro_batch=2",
+              "train.eval_every=25", "checkpoint.keep_best=false"});
   job.insert(job.end(), extra.begin(), extra.end());
   return job;
 }

@@ -35,9 +35,9 @@ TEST_F(RunCommands, ADetachedJobIsWatchedAndThenStoppedAtAnAgreedStep) {
   RunningCommand wait({"wait", "run"});
   RunningCommand logs({"logs", "run", "--follow"});
   ASSERT_TRUE(Eventually([&] { return logs.out().find(" loss ") != std::string::npos; }));
-  EXPECT_THAT(
-      RunTrainctl({"status", "run"}).out,
-      AllOf(HasSubstr("running, with "), ContainsRegex("\n +1 +1  " + HostName() + " +[0-9]+  cpu")));
+  EXPECT_THAT(RunTrainctl({"status", "run"}).out,
+              AllOf(HasSubstr("running, with "),
+                    ContainsRegex("\n +1 +1  " + HostName() + " +[0-9]+  cpu")));
   EXPECT_EQ(
       nlohmann::json::parse(RunTrainctl({"status", "run", "--json"}).out).at("workers").size(), 2U);
 

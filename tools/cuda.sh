@@ -69,23 +69,11 @@ find_library() {
   return 1
 }
 
-# NVIDIA publishes these headers only inside a wheel.
-fetch_cudnn_frontend() {
-  local target=$1 python=python3
-  [[ -d $target ]] && return
-  say "fetching cuDNN's frontend $CUDNN_FRONTEND_VERSION from PyPI"
-  if ! python3 -m pip --version &>/dev/null; then
-    python=$(environment pip "$ROOT/tools/environments/pip.yml")/bin/python || return
-  fi
-  rm -rf "$target.partial"
-  "$python" -m pip install --quiet --no-deps --no-compile --only-binary :all: --python-version 3.12 \
-    --platform manylinux_2_28_x86_64 --target "$target.partial" \
-    "nvidia-cudnn-frontend==$CUDNN_FRONTEND_VERSION" </dev/null >&2 && mv "$target.partial" "$target"
-}
-
 find_cudnn_frontend() {
   local home=${CUDNN_FRONTEND_HOME:-$CACHE/cudnn-frontend-$CUDNN_FRONTEND_VERSION}
-  [[ -n ${CUDNN_FRONTEND_HOME:-} || -d $home ]] || locked pip fetch_cudnn_frontend "$home" || true
+  # NVIDIA publishes these headers only inside a wheel.
+  [[ -n ${CUDNN_FRONTEND_HOME:-} || -d $home ]] ||
+    locked wheels unpack_wheel "$home" "nvidia-cudnn-frontend==$CUDNN_FRONTEND_VERSION" || true
   if [[ ! -e $home/include/cudnn_frontend.h ]]; then
     echo "$home has no include/cudnn_frontend.h. Set CUDNN_FRONTEND_HOME to a copy of cuDNN's frontend"
     return 1

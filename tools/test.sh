@@ -44,8 +44,14 @@ run_chaos() {
 peer_python() {
   local prefix
   prefix=$(environment interop "$ROOT/tools/environments/interop.yml") || return
-  PATH=$BIN:$PATH PYTHONPATH=$ROOT/tools HF_HUB_OFFLINE=1 "$prefix/bin/python" -s "$@"
+  PATH=$BIN:$PATH PYTHONPATH=$ROOT/tools HF_HUB_CACHE=$CACHE/hub "$prefix/bin/python" -s "$@"
 }
+
+# Builds the program at the path $1 of the tree, and copies it to build/.
+build_helper() (
+  use_toolchain
+  cd "$ROOT" && bazel build "//${1%/*}:${1##*/}" >&2 && cp -f "bazel-bin/$1" build/
+)
 
 run_interop_tests() {
   local status=0
@@ -64,7 +70,10 @@ run_interop_tests() {
     slurm-wlm-basic-plugins libhwloc15 libnuma1; then
     export LOCKSTEP_SLURM=$CACHE/slurm
   fi
-  build_commands_if_stale && peer_python -m pytest "--junit-xml=$REPORT" "$@" || status=$?
+  # It has the chat templates of many published models.
+  locked wheels unpack_wheel "$CACHE/trl-1.20.0" trl==1.20.0 && export LOCKSTEP_TRL=$CACHE/trl-1.20.0
+  export LOCKSTEP_PROBE=$ROOT/build/probe
+  build_commands_if_stale && build_helper tests/probe/probe && peer_python -m pytest "--junit-xml=$REPORT" "$@" || status=$?
   summarize "$status" -v "junit=$REPORT"
 }
 
@@ -91,9 +100,8 @@ run_benchmarks() {
   [[ $* != joining ]] || { run_native_benchmark joining; return; }
   [[ $* != allreduce ]] || { run_allreduce_benchmark; return; }
   build_commands_if_stale
+  build_helper benchmarks/training/floor
   use_toolchain
-  (cd "$ROOT" && bazel build //benchmarks/training:floor &&
-    cp -f bazel-bin/benchmarks/training/floor "$floor") >&2
   # torch.compile needs a C++ compiler.
   CXX=$LOCKSTEP_PREFIX/bin/x86_64-conda-linux-gnu-g++ \
     peer_python "$ROOT/benchmarks/training/main.py" --floor "$floor" --cache "$CACHE/bench" "$@"

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kernels/base/shape.h"
@@ -17,6 +18,21 @@ struct Field {
 
   bool operator==(const Field&) const = default;
 };
+
+// What may come with a row of tokens, with a value for each. Most are as transformers names them.
+namespace input_name {
+
+inline constexpr const char* kMask = "attention_mask";  // 0 for padding.
+inline constexpr const char* kPositions = "position_ids";
+inline constexpr const char* kSegments =
+    "segment_ids";  // The samples of a packed row differ in it.
+inline constexpr const char* kTypes = "token_type_ids";
+
+inline bool Accompanies(std::string_view name) {
+  return name == kMask || name == kPositions || name == kSegments || name == kTypes;
+}
+
+}  // namespace input_name
 
 struct SampleSpec {
   std::vector<Field> inputs;

@@ -62,7 +62,8 @@ void Column::Prefetch(Place place) const {
 }
 
 std::optional<int64_t> Column::LimitFrom(const ValueLimits& limits) const {
-  return role_ == ColumnRole::kInput ? limits.vocabulary : limits.classes;
+  if (role_ == ColumnRole::kTarget) return limits.classes;
+  return input_name::Accompanies(field_.name) ? std::nullopt : limits.vocabulary;
 }
 
 int64_t Column::held_bytes() const {

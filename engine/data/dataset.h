@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "engine/data/batch.h"
@@ -10,7 +12,7 @@
 
 namespace lockstep {
 
-class Column;
+class Source;
 
 enum class Split : uint8_t { kTrain, kEval };
 
@@ -18,6 +20,7 @@ enum class Split : uint8_t { kTrain, kEval };
 struct SampleNeeds {
   bool token_inputs = false;  // i32 for an embedding (gpt2); otherwise f32.
   bool class_targets = true;  // i32 for cross-entropy; otherwise f32.
+  bool text_labels = false;   // A text has one label, and not a target for each token.
 };
 
 // What integer fields must stay below. The model's trace supplies both.
@@ -36,15 +39,19 @@ struct StepKey {
 // errors that name the file and the cause.
 class Dataset {
  public:
-  // Checks each file's header and size, and inflates compressed ones. It reads no other sample
-  // data. A data set is never empty. kEval needs `config.eval`.
+  // Checks each file's header and size, and inflates compressed ones. Of text it makes tokens,
+  // unless the cache has them. A data set is never empty. kEval needs `config.eval`.
   Dataset(const DataConfig& config, Split split, SampleNeeds needs);
   Dataset(Dataset&&) noexcept;
   Dataset& operator=(Dataset&&) noexcept;
   ~Dataset();
 
-  int64_t size() const { return size_; }
-  const SampleSpec& spec() const { return spec_; }
+  int64_t size() const;
+  const SampleSpec& spec() const;
+  // The classes' names in order, if the data has them.
+  const std::vector<std::string>& labels() const;
+  // What the user should know, such as how many samples were cut short or skipped.
+  const std::vector<std::string>& notes() const;
   // What it keeps in memory, as it does with a compressed file. Mapped files are not counted, since
   // the system takes their pages back when it needs them.
   int64_t held_bytes() const;
@@ -62,9 +69,7 @@ class Dataset {
             Batch& batch) const;
 
  private:
-  int64_t size_ = 0;
-  SampleSpec spec_;
-  std::vector<Column> columns_;  // In the order of Batch::fields.
+  std::unique_ptr<Source> source_;
 };
 
 }  // namespace lockstep

@@ -1,34 +1,27 @@
-#include "engine/data/open_columns.h"
-
+// Formats whose samples are rows of arrays.
 #include <algorithm>
+#include <functional>
 #include <string>
 #include <utility>
 
+#include "engine/data/column.h"
+#include "engine/data/source.h"
+#include "engine/data/token_cache.h"
 #include "engine/formats/idx.h"
 #include "engine/formats/npy.h"
 #include "engine/formats/token_file.h"
 #include "kernels/base/error.h"
-#include "kernels/base/file/glob.h"
 
 namespace lockstep {
 namespace {
 
-using OpenArray = StoredArray (*)(const std::string& path);
+using OpenArray = std::function<StoredArray(const std::string& path)>;
 
-struct ColumnRequest {
-  const DataConfig& config;
-  Split split;
-  SampleNeeds needs;
-
-  const DataFiles& files() const {
-    return split == Split::kTrain ? config.train : config.eval.value();
-  }
-  const char* key() const { return split == Split::kTrain ? "data.train" : "data.eval"; }
-  bool images() const {
-    return !needs.token_inputs && (config.format == DataFormat::kIdx ||
-                                   (config.format == DataFormat::kNpy && config.image));
-  }
-};
+bool HasImages(const SourceRequest& request) {
+  const DataConfig& config = request.config;
+  return !request.needs.token_inputs &&
+         (config.format == DataFormat::kIdx || (config.format == DataFormat::kNpy && config.image));
+}
 
 // Fields go in order of name, so the order in which a job lists them means nothing.
 std::vector<NamedPath> ByName(std::vector<NamedPath> fields) {
@@ -37,7 +30,7 @@ std::vector<NamedPath> ByName(std::vector<NamedPath> fields) {
   return fields;
 }
 
-StoredArray OpenSamples(OpenArray open, const std::string& path) {
+StoredArray OpenSamples(const OpenArray& open, const std::string& path) {
   StoredArray array = open(path);
   if (array.shape.empty()) {
     throw BadInput(path, ": it holds a single number, but its first axis must count samples");
@@ -49,7 +42,7 @@ StoredArray OpenSamples(OpenArray open, const std::string& path) {
 }
 
 // Each field is one file.
-std::vector<Column> ArrayColumns(OpenArray open, const ColumnRequest& request) {
+std::vector<Column> ArrayColumns(const OpenArray& open, const SourceRequest& request) {
   const DataFiles& files = request.files();
   if (files.inputs.empty() || files.targets.empty()) {
     throw BadInput(request.key(), " needs both inputs and targets");
@@ -58,7 +51,7 @@ std::vector<Column> ArrayColumns(OpenArray open, const ColumnRequest& request) {
   for (const auto& [name, path] : ByName(files.inputs)) {
     const StoredArray array = OpenSamples(open, path);
     std::optional<ImageTransform> transform;
-    if (request.images()) transform.emplace(array, request.config, request.split);
+    if (HasImages(request)) transform.emplace(array, request.config, request.split);
     columns.emplace_back(name, ColumnRole::kInput, request.needs, std::vector{array}, transform);
   }
   for (const auto& [name, path] : ByName(files.targets)) {
@@ -76,27 +69,14 @@ StoredArray TokenRows(StoredArray tokens, int64_t first, int64_t samples, int64_
   return tokens;
 }
 
-std::vector<std::string> MatchingFiles(const ColumnRequest& request) {
-  std::vector<std::string> paths;
-  for (const std::string& glob : request.files().globs) {
-    std::vector<std::string> matches = ExpandGlob(glob);
-    if (matches.empty()) {
-      throw BadInput(glob, ": no such file. For the files of a folder, write folder/*");
-    }
-    paths.insert(paths.end(), matches.begin(), matches.end());
-  }
-  if (paths.empty()) throw BadInput(request.key(), " names no file");
-  return paths;
-}
-
 // Inputs and targets are the same stream of tokens, one apart.
-std::vector<Column> TokenColumns(OpenArray open, const ColumnRequest& request) {
+std::vector<Column> TokenColumns(const OpenArray& open, const SourceRequest& request) {
   const int64_t length = request.config.length;
   if (length < 1) throw BadInput("data.length must be at least 1");
   std::vector<StoredArray> inputs;
   std::vector<StoredArray> targets;
   std::pair<int64_t, std::string> longest;
-  for (const std::string& path : MatchingFiles(request)) {
+  for (const std::string& path : request.MatchingFiles()) {
     const StoredArray tokens = open(path);
     longest = std::max(longest, {tokens.shape.front(), path});
     const int64_t samples = (tokens.shape.front() - 1) / length;
@@ -115,25 +95,55 @@ std::vector<Column> TokenColumns(OpenArray open, const ColumnRequest& request) {
   return columns;
 }
 
-}  // namespace
-
-std::vector<Column> OpenColumns(const DataConfig& config, Split split, SampleNeeds needs) {
-  const ColumnRequest request = {config, split, needs};
-  if (!request.images() && (config.normalize || config.augment != Augment{})) {
+std::vector<Column> ColumnsOf(const SourceRequest& request) {
+  const DataConfig& config = request.config;
+  if (!HasImages(request) && (config.normalize || config.augment != Augment{})) {
     throw BadInput("data.normalize and data.augment are for images: the format idx, or npy with ",
                    "image: true, and a model that does not take tokens");
   }
-  switch (config.format) {
-    case DataFormat::kIdx:
-      return ArrayColumns(OpenIdx, request);
-    case DataFormat::kNpy:
-      return ArrayColumns(OpenNpy, request);
-    case DataFormat::kText:
-      return TokenColumns(OpenByteTokens, request);
-    case DataFormat::kTokens:
-      break;
+  if (config.format == DataFormat::kIdx) return ArrayColumns(OpenIdx, request);
+  if (config.format == DataFormat::kNpy) return ArrayColumns(OpenNpy, request);
+  if (config.format == DataFormat::kTokens) return TokenColumns(OpenTokenFile, request);
+  if (config.tokenizer.empty()) return TokenColumns(OpenByteTokens, request);
+  TokenCache cache(config);
+  return TokenColumns([&](const std::string& path) { return cache.OfText(path); }, request);
+}
+
+class ColumnSource final : public Source {
+ public:
+  explicit ColumnSource(const SourceRequest& request) : columns_(ColumnsOf(request)) {
+    const Column& first = columns_.front();
+    size = first.size();
+    for (const Column& column : columns_) {
+      if (column.size() != size) {
+        throw BadInput(column.first_path(), ": it has ", column.size(), " samples, but ",
+                       first.first_path(), " has ", size, ". The counts must agree");
+      }
+      (column.role() == ColumnRole::kInput ? spec.inputs : spec.targets).push_back(column.field());
+      held_bytes += column.held_bytes();
+    }
   }
-  return TokenColumns(OpenTokenFile, request);
+
+  const std::string& PathOf(size_t field) const override { return columns_[field].first_path(); }
+
+  void CheckValues(const ValueLimits& limits) const override {
+    for (const Column& column : columns_) column.CheckValues(limits, Dataset::kScannedValues);
+  }
+
+  void Read(std::span<const int64_t> samples, const ValueLimits& limits, StepKey key,
+            Batch& batch) const override {
+    for (size_t i = 0; i < columns_.size(); ++i)
+      columns_[i].Read(samples, limits, key, batch.range, batch.fields[i]);
+  }
+
+ private:
+  std::vector<Column> columns_;  // In the order of Batch::fields.
+};
+
+}  // namespace
+
+std::unique_ptr<Source> OpenColumns(const SourceRequest& request) {
+  return std::make_unique<ColumnSource>(request);
 }
 
 }  // namespace lockstep

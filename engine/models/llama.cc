@@ -1,6 +1,12 @@
-// Touvron et al.'s Llama, with the names and layouts of Hugging Face's LlamaForCausalLM.
+// Touvron et al.'s Llama, with the names and layouts of Hugging Face's LlamaForCausalLM. Qwen2
+// differs from it by biases, and Qwen3 by a norm of each head's query and key.
+#include <algorithm>
+#include <numbers>
+
+#include "engine/data/batch.h"
+#include "engine/models/family.h"
 #include "engine/models/models.h"
-#include "engine/nn/initializers.h"
+#include "engine/models/token_model.h"
 #include "engine/nn/layers.h"
 #include "engine/ops/ops.h"
 #include "engine/tensor/scoped.h"
@@ -9,15 +15,30 @@
 namespace lockstep {
 namespace {
 
-Initializer LlamaWeights() { return nn::Normal(0.02); }
+int64_t HeadSize(const LlamaConfig& config) {
+  return config.head_size.value_or(config.width / config.heads);
+}
+
+Tensor Frequencies(const LlamaConfig& config) {
+  const int64_t size = HeadSize(config);
+  const Tensor plain =
+      1 / Pow(config.rope_theta, Iota(DType::kF32, size / 2) * 2 / static_cast<double>(size));
+  const auto [factor, context, low, high] = config.rope_scaling;
+  if (context == 0) return factor == 1 ? plain : plain / factor;
+  const Tensor turns = plain * (context / (2 * std::numbers::pi));
+  const Tensor kept = Minimum(Maximum((turns - low) / (high - low), 0), 1);
+  return (1 - kept) * plain / factor + kept * plain;
+}
 
 // Su et al.'s rotary positions, which pair feature i of a head with feature i + size/2.
 class Rotation {
  public:
-  Rotation(int64_t length, int64_t head_size, double theta) {
-    const Tensor exponents = Iota(DType::kF32, head_size / 2) * 2 / static_cast<double>(head_size);
-    const Tensor angles =
-        Reshape(Iota(DType::kF32, length), {length, 1, 1}) * (1 / Pow(theta, exponents));
+  Rotation(int64_t length, const LlamaConfig& config) {
+    const Tensor given = TokenInput(input_name::kPositions);
+    const Tensor places = given.defined()
+                              ? Reshape(Cast(given, DType::kF32), {given.size(0), length, 1, 1})
+                              : Reshape(Iota(DType::kF32, length), {length, 1, 1});
+    const Tensor angles = places * Frequencies(config);
     cos_ = Cos(angles);
     sin_ = Sin(angles);
   }
@@ -40,19 +61,26 @@ class GroupedAttention : public Module {
  public:
   explicit GroupedAttention(const LlamaConfig& config)
       : config_(config),
-        size_(config.width / config.heads),
-        query_(AddProjection("q_proj", config.width)),
-        key_(AddProjection("k_proj", config.kv_heads * size_)),
-        value_(AddProjection("v_proj", config.kv_heads * size_)),
-        out_(AddProjection("o_proj", config.width)) {}
-
- private:
-  const Module& AddProjection(std::string name, int64_t features) {
-    return Add<nn::Linear>(std::move(name), config_.width, features, LlamaWeights());
+        size_(HeadSize(config)),
+        query_(AddProjection("q_proj", config.heads)),
+        key_(AddProjection("k_proj", config.kv_heads)),
+        value_(AddProjection("v_proj", config.kv_heads)),
+        out_(Add<nn::Linear>("o_proj", config.heads * size_, config.width, PublishedWeights(),
+                             config.out_bias)) {
+    if (!config.head_norms) return;
+    query_norm_ = &Add<nn::RmsNorm>("q_norm", size_, config.norm_epsilon);
+    key_norm_ = &Add<nn::RmsNorm>("k_norm", size_, config.norm_epsilon);
   }
 
-  Tensor Heads(const Tensor& x) const {
-    return Reshape(x, {x.size(0), x.size(1), x.size(2) / size_, size_});
+ private:
+  const Module& AddProjection(std::string name, int64_t heads) {
+    return Add<nn::Linear>(std::move(name), config_.width, heads * size_, PublishedWeights(),
+                           config_.qkv_bias);
+  }
+
+  Tensor Heads(const Tensor& x, const Module* norm = nullptr) const {
+    const Tensor heads = Reshape(x, {x.size(0), x.size(1), x.size(2) / size_, size_});
+    return norm != nullptr ? (*norm)(heads) : heads;
   }
 
   // Consecutive query heads share a key and a value.
@@ -66,12 +94,10 @@ class GroupedAttention : public Module {
 
   Tensor Forward(const Tensor& x) const override {
     const Rotation& rotate = *current_rotation;
-    const Tensor q = Transpose(rotate(Heads(query_(x))), 1, 2);
-    const Tensor k = Transpose(ForEachQuery(rotate(Heads(key_(x)))), 1, 2);
+    const Tensor q = Transpose(rotate(Heads(query_(x), query_norm_)), 1, 2);
+    const Tensor k = Transpose(ForEachQuery(rotate(Heads(key_(x), key_norm_))), 1, 2);
     const Tensor v = Transpose(ForEachQuery(Heads(value_(x))), 1, 2);
-    const Tensor y =
-        Attention(q, k, v, {.causal = true, .dropout = training() ? config_.dropout : 0});
-    return out_(Reshape(Transpose(y, 1, 2), x.shape()));
+    return out_(MergeHeads(Attend(q, k, v, /*causal=*/true, training() ? config_.dropout : 0)));
   }
 
   LlamaConfig config_;
@@ -80,15 +106,20 @@ class GroupedAttention : public Module {
   const Module& key_;
   const Module& value_;
   const Module& out_;
+  const Module* query_norm_ = nullptr;
+  const Module* key_norm_ = nullptr;
 };
 
 class LlamaLayer : public Module {
  public:
   explicit LlamaLayer(const LlamaConfig& config)
       : attention_(Add<GroupedAttention>("self_attn", config)),
-        gate_(Add<nn::Linear>("mlp.gate_proj", config.width, config.hidden, LlamaWeights())),
-        up_(Add<nn::Linear>("mlp.up_proj", config.width, config.hidden, LlamaWeights())),
-        down_(Add<nn::Linear>("mlp.down_proj", config.hidden, config.width, LlamaWeights())),
+        gate_(Add<nn::Linear>("mlp.gate_proj", config.width, config.hidden, PublishedWeights(),
+                              config.mlp_bias)),
+        up_(Add<nn::Linear>("mlp.up_proj", config.width, config.hidden, PublishedWeights(),
+                            config.mlp_bias)),
+        down_(Add<nn::Linear>("mlp.down_proj", config.hidden, config.width, PublishedWeights(),
+                              config.mlp_bias)),
         norm1_(Add<nn::RmsNorm>("input_layernorm", config.width, config.norm_epsilon)),
         norm2_(Add<nn::RmsNorm>("post_attention_layernorm", config.width, config.norm_epsilon)) {}
 
@@ -109,37 +140,124 @@ class LlamaLayer : public Module {
   const Module& norm2_;
 };
 
-class Llama : public Module {
+class Llama : public TokenModel {
  public:
   explicit Llama(const LlamaConfig& config)
       : config_(config),
-        tokens_(
-            Add<nn::Embedding>("model.embed_tokens", config.vocab, config.width, LlamaWeights())) {
+        tokens_(Add<nn::Embedding>("model.embed_tokens", config.vocab, config.width,
+                                   PublishedWeights())) {
     for (int64_t i = 0; i < config.layers; ++i)
       layers_.push_back(&Add<LlamaLayer>(absl::StrCat("model.layers.", i), config));
     layers_.push_back(&Add<nn::RmsNorm>("model.norm", config.width, config.norm_epsilon));
-    if (!config.tie_embeddings)
-      layers_.push_back(&Add<nn::Linear>("lm_head", config.width, config.vocab, LlamaWeights()));
+    if (config.classes > 0) {
+      head_ = &Add<nn::Linear>("score", config.width, config.classes, PublishedWeights());
+    } else if (!config.tie_embeddings) {
+      head_ = &Add<nn::Linear>("lm_head", config.width, config.vocab, PublishedWeights());
+    }
   }
 
  private:
   Tensor Forward(const Tensor& ids) const override {
     Tensor x = tokens_(ids);
-    const Rotation rotation(ids.size(1), config_.width / config_.heads, config_.rope_theta);
+    const Rotation rotation(ids.size(1), config_);
     const Scoped<const Rotation*> in_use(current_rotation, &rotation);
     for (const Module* layer : layers_) x = (*layer)(x);
-    return config_.tie_embeddings ? Matmul(x, Transpose(tokens_.weight())) : x;
+    x = config_.classes > 0 ? LastTokens(x) : PredictedTokens(x);
+    return head_ != nullptr ? (*head_)(x) : Matmul(x, Transpose(tokens_.weight()));
   }
 
   LlamaConfig config_;
   const nn::Embedding& tokens_;
   std::vector<const Module*> layers_;
+  const Module* head_ = nullptr;
 };
+
+// transformers 5 has them all under rope_parameters. Before that the base was at the top.
+void ReadRope(const Settings& config, LlamaConfig& llama) {
+  const Settings rope =
+      config.Section(config.Has("rope_scaling") ? "rope_scaling" : "rope_parameters");
+  llama.rope_theta = rope.Positive(
+      "rope_theta", config.Section("rope_parameters")
+                        .Positive("rope_theta", config.Positive("rope_theta", 10000)));
+  config.Require("rope_interleaved", "false");
+  for (const Settings* place : {&config, &rope}) place->Require("partial_rotary_factor", "1");
+  std::vector<std::string> known = {"rope_type", "type", "rope_theta", "partial_rotary_factor"};
+  const auto read = [&](const char* key) { return rope.Positive(known.emplace_back(key), 0); };
+  const std::string type_key = rope.Has("rope_type") ? "rope_type" : "type";
+  const std::string type = rope.Text(type_key, "default");
+  if (type == "linear") {
+    llama.rope_scaling = {read("factor")};
+  } else if (type == "llama3") {
+    llama.rope_scaling = {read("factor"), read("original_max_position_embeddings"),
+                          read("low_freq_factor"), read("high_freq_factor")};
+    if (llama.rope_scaling.high_frequency_factor <= llama.rope_scaling.low_frequency_factor)
+      throw rope.Unsupported("high_freq_factor", ": it must be above low_freq_factor");
+  } else if (type != "default") {
+    throw rope.Unsupported(type_key, ". It has default, linear and llama3");
+  }
+  for (const std::string& key : rope.Keys()) {
+    if (rope.Has(key) && std::ranges::count(known, key) == 0) throw rope.Unsupported(key);
+  }
+}
+
+std::unique_ptr<Module> BuildPublishedLlama(const Settings& config, const Adjustments& adjustments,
+                                            const TensorType& input) {
+  config.Require("hidden_act", R"("silu")");
+  config.Require("use_sliding_window", "false");
+  for (const std::string& layer : config.Texts("layer_types")) {
+    if (layer != "full_attention") throw config.Unsupported("layer_types");
+  }
+  const std::string type = config.Text("model_type", "");
+  const bool attention_bias = type != "qwen2" && config.Flag("attention_bias", false);
+  const int64_t heads = config.Size("num_attention_heads", 0, kMostLayers);
+  LlamaConfig llama = {.vocab = config.Size("vocab_size", 0),
+                       .context = config.Size("max_position_embeddings", 0),
+                       .layers = config.Size("num_hidden_layers", 0, kMostLayers),
+                       .heads = heads,
+                       .width = config.Size("hidden_size", 0, kWidest),
+                       .kv_heads = config.Size("num_key_value_heads", heads),
+                       .hidden = config.Size("intermediate_size", 0),
+                       .tie_embeddings = config.Flag("tie_word_embeddings", false),
+                       .dropout = adjustments.Dropout(config, "attention_dropout", 0),
+                       .norm_epsilon = config.Positive("rms_norm_eps", 1e-6),
+                       .qkv_bias = attention_bias || type == "qwen2",
+                       .out_bias = attention_bias,
+                       .mlp_bias = type == "llama" && config.Flag("mlp_bias", false),
+                       .head_norms = type == "qwen3",
+                       .classes = adjustments.classes};
+  if (config.Has("head_dim") || type == "qwen3")
+    llama.head_size = config.Size("head_dim", 128, kWidest);
+  ReadRope(config, llama);
+  return BuildModel(llama, input);
+}
 
 }  // namespace
 
+const Family kLlamaFamily = {"llama",
+                             "model",
+                             "LlamaForCausalLM",
+                             "LlamaForSequenceClassification",
+                             "score",
+                             "max_position_embeddings",
+                             BuildPublishedLlama};
+const Family kQwen2Family = {"qwen2",
+                             "model",
+                             "Qwen2ForCausalLM",
+                             "Qwen2ForSequenceClassification",
+                             "score",
+                             "max_position_embeddings",
+                             BuildPublishedLlama};
+const Family kQwen3Family = {"qwen3",
+                             "model",
+                             "Qwen3ForCausalLM",
+                             "Qwen3ForSequenceClassification",
+                             "score",
+                             "max_position_embeddings",
+                             BuildPublishedLlama};
+
 std::unique_ptr<Module> BuildModel(const LlamaConfig& config, const TensorType& input) {
-  if (config.heads < 1 || config.width % (2 * config.heads) != 0) {
+  if (config.heads < 1 ||
+      (config.head_size ? *config.head_size % 2 : config.width % (2 * config.heads)) != 0) {
     throw BadInput("a width of ", config.width, " does not divide into ", config.heads,
                    " heads of an even size, which rotary positions need");
   }

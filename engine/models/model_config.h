@@ -2,11 +2,17 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 namespace lockstep {
+
+class Module;
+struct TensorType;
 
 using Size2d = std::array<int64_t, 2>;  // Height and width.
 
@@ -67,6 +73,23 @@ struct Gpt2Config {
   int64_t heads = 0;
   int64_t width = 0;
   double dropout = 0;
+
+  // What a published model may add.
+  std::optional<double> embedding_dropout;  // By default, these two are `dropout`.
+  std::optional<double> attention_dropout;
+  std::optional<int64_t> hidden;  // By default, four times the width.
+  std::string activation = "gelu_new";
+  double norm_epsilon = 1e-5;
+  int64_t classes = 0;  // If not 0, it classifies a row by its last token.
+};
+
+// Stretches rotary positions to a longer context. With an `original_context` it is Llama 3's kind,
+// which leaves the waves that are short against that context as they are.
+struct RopeScaling {
+  double factor = 1;
+  double original_context = 0;
+  double low_frequency_factor = 0;
+  double high_frequency_factor = 0;
 };
 
 struct LlamaConfig {
@@ -81,8 +104,21 @@ struct LlamaConfig {
   bool tie_embeddings = false;
   double dropout = 0;  // Of the attention weights.
   double norm_epsilon = 1e-6;
+
+  // What a published model may add.
+  std::optional<int64_t> head_size;  // By default, the width over the heads.
+  RopeScaling rope_scaling;
+  bool qkv_bias = false;
+  bool out_bias = false;
+  bool mlp_bias = false;
+  bool head_norms = false;  // Each head's query and key is normalized.
+  int64_t classes = 0;      // As Gpt2Config's.
 };
 
-using ModelConfig = std::variant<SequentialConfig, ResNetConfig, Gpt2Config, LlamaConfig>;
+// A model that something else describes.
+using ModelBuilder = std::function<std::unique_ptr<Module>(const TensorType& input)>;
+
+using ModelConfig =
+    std::variant<SequentialConfig, ResNetConfig, Gpt2Config, LlamaConfig, ModelBuilder>;
 
 }  // namespace lockstep

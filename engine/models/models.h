@@ -14,9 +14,9 @@ std::unique_ptr<Module> BuildModel(const SequentialConfig& config, const TensorT
 std::unique_ptr<Module> BuildModel(const ResNetConfig& config, const TensorType& input);
 std::unique_ptr<Module> BuildModel(const Gpt2Config& config, const TensorType& input);
 std::unique_ptr<Module> BuildModel(const LlamaConfig& config, const TensorType& input);
-
-// Throws kBadInput unless samples are rows of at most `context` tokens.
-void CheckTokenRows(std::string_view model, int64_t context, const TensorType& input);
+inline std::unique_ptr<Module> BuildModel(const ModelBuilder& build, const TensorType& input) {
+  return build(input);
+}
 
 inline std::unique_ptr<Module> BuildModel(const ModelConfig& config, const TensorType& input) {
   return std::visit([&](const auto& chosen) { return BuildModel(chosen, input); }, config);

@@ -16,14 +16,34 @@ Tensor OrUndefined(const Tensor* tensor) { return tensor != nullptr ? *tensor : 
 
 }  // namespace
 
+void Adaptable::AddAdapter(int64_t rank, double scale) {
+  scale_ = scale;
+  down_ = &Add<Linear>("lora_A", in_, rank, /*bias=*/false);
+  up_ = &Add<Linear>("lora_B", rank, out_, Constant(0));
+}
+
+Tensor Adaptable::Forward(const Tensor& x) const {
+  if (down_ == nullptr) return Project(x);
+  // As matrices, so that the last product can add the first.
+  const Tensor rows = ToMatrix(x);
+  const Tensor base = Project(rows);
+  const Tensor low = (*down_)(rows);
+  Shape shape = x.shape();
+  shape.back() = out_;
+  return Reshape((*up_)(scale_ == 1 ? low : low * scale_) + base, shape);
+}
+
 Linear::Linear(int64_t in, int64_t out, bool bias)
-    : weight_(AddParameter("weight", {out, in}, FanInUniform(in))),
+    : Adaptable(in, out),
+      weight_(AddParameter("weight", {out, in}, FanInUniform(in))),
       bias_(bias ? &AddParameter("bias", {out}, FanInUniform(in)) : nullptr) {}
 
-Linear::Linear(int64_t in, int64_t out, Initializer weight)
-    : weight_(AddParameter("weight", {out, in}, std::move(weight))) {}
+Linear::Linear(int64_t in, int64_t out, Initializer weight, bool bias)
+    : Adaptable(in, out),
+      weight_(AddParameter("weight", {out, in}, std::move(weight))),
+      bias_(bias ? &AddParameter("bias", {out}, Constant(0)) : nullptr) {}
 
-Tensor Linear::Forward(const Tensor& x) const {
+Tensor Linear::Project(const Tensor& x) const {
   return Affine(x, Transpose(weight_), OrUndefined(bias_));
 }
 
@@ -76,12 +96,13 @@ Tensor BatchNorm::Forward(const Tensor& x) const {
   return y;
 }
 
-LayerNorm::LayerNorm(int64_t features)
+LayerNorm::LayerNorm(int64_t features, double epsilon)
     : weight_(AddParameter("weight", {features}, Constant(1))),
-      bias_(AddParameter("bias", {features}, Constant(0))) {}
+      bias_(AddParameter("bias", {features}, Constant(0))),
+      epsilon_(epsilon) {}
 
 Tensor LayerNorm::Forward(const Tensor& x) const {
-  return lockstep::LayerNorm(x, weight_, bias_, kNormEpsilon);
+  return lockstep::LayerNorm(x, weight_, bias_, epsilon_);
 }
 
 RmsNorm::RmsNorm(int64_t features, double epsilon)

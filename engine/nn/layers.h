@@ -9,13 +9,33 @@
 // Variables have the names, layouts and default initial distributions of PyTorch's layers.
 namespace lockstep::nn {
 
-class Linear : public Module {
+// A linear layer, however it keeps its weight. It can be given a low-rank adapter (Hu et al.,
+// 2021), under PEFT's names.
+class Adaptable : public Module {
  public:
-  Linear(int64_t in, int64_t out, bool bias = true);
-  Linear(int64_t in, int64_t out, Initializer weight);  // With no bias.
+  void AddAdapter(int64_t rank, double scale);
+
+ protected:
+  Adaptable(int64_t in, int64_t out) : in_(in), out_(out) {}
+  virtual Tensor Project(const Tensor& x) const = 0;
 
  private:
-  Tensor Forward(const Tensor& x) const override;
+  Tensor Forward(const Tensor& x) const final;
+
+  int64_t in_;
+  int64_t out_;
+  double scale_ = 1;
+  const Module* down_ = nullptr;
+  const Module* up_ = nullptr;
+};
+
+class Linear : public Adaptable {
+ public:
+  Linear(int64_t in, int64_t out, bool bias = true);
+  Linear(int64_t in, int64_t out, Initializer weight, bool bias = false);  // Which starts as 0.
+
+ private:
+  Tensor Project(const Tensor& x) const override;
 
   const Tensor& weight_;
   const Tensor* bias_ = nullptr;
@@ -57,13 +77,14 @@ class BatchNorm : public Module {
 
 class LayerNorm : public Module {
  public:
-  explicit LayerNorm(int64_t features);
+  explicit LayerNorm(int64_t features, double epsilon = 1e-5);
 
  private:
   Tensor Forward(const Tensor& x) const override;
 
   const Tensor& weight_;
   const Tensor& bias_;
+  double epsilon_;
 };
 
 class RmsNorm : public Module {

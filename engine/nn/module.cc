@@ -3,6 +3,7 @@
 #include "engine/ops/ops.h"
 #include "engine/ops/random.h"
 #include "engine/tensor/context.h"
+#include "kernels/base/error.h"
 
 namespace lockstep {
 
@@ -14,6 +15,22 @@ Tensor NamedVariable::InitialValue() const {
 Tensor Module::operator()(const Tensor& x) const {
   const NameScope scope(NameScope::Child(name_));
   return Forward(x);
+}
+
+Tensor Module::Run(const NamedTensors& inputs) const {
+  if (inputs.size() != 1)
+    throw BadInput("the model takes one tensor of inputs, but the data has ", inputs.size());
+  return (*this)(inputs.begin()->second);
+}
+
+std::vector<std::pair<std::string, Module*>> Module::Descendants() {
+  std::vector<std::pair<std::string, Module*>> all;
+  for (const auto& child : children_) {
+    all.emplace_back(child->name_, child.get());
+    for (const auto& [path, module] : child->Descendants())
+      all.emplace_back(child->name_ + "." + path, module);
+  }
+  return all;
 }
 
 std::vector<NamedVariable> Module::Variables() {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -32,6 +33,8 @@ struct NamedVariable {
   Tensor InitialValue() const;
 };
 
+using NamedTensors = std::map<std::string, Tensor>;
+
 // A part of a model, written as if for one device. It owns its variables and its child modules.
 class Module {
  public:
@@ -41,6 +44,11 @@ class Module {
   virtual ~Module() = default;
 
   Tensor operator()(const Tensor& x) const;
+  // For a whole model, on the inputs of its data. Most take one, whatever its name.
+  virtual Tensor Run(const NamedTensors& inputs) const;
+
+  // Every module below this one, parents first, by its dotted path.
+  std::vector<std::pair<std::string, Module*>> Descendants();
 
   // A module's own variables come before its children's, as in PyTorch's state_dict.
   std::vector<NamedVariable> Variables();

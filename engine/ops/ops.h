@@ -110,6 +110,7 @@ Tensor Softmax(const Tensor& x);
 struct AttentionOptions {
   bool causal = false;
   double dropout = 0;
+  Tensor segments;  // Optional, i32 [batch, length]: a position sees only its own segment.
 };
 // Scaled dot-product attention over [batch, heads, length, size].
 Tensor Attention(const Tensor& q, const Tensor& k, const Tensor& v,

@@ -30,6 +30,12 @@ const TensorType& OnlyField(const std::vector<Field>& fields, std::string_view r
   return fields[0].type;
 }
 
+// The tokens, among what may accompany them.
+size_t MainInput(const SampleSpec& spec) {
+  const auto main = std::ranges::find_if_not(spec.inputs, input_name::Accompanies, &Field::name);
+  return main == spec.inputs.end() ? 0 : main - spec.inputs.begin();
+}
+
 TensorType Batched(TensorType sample, int64_t samples) {
   sample.shape.insert(sample.shape.begin(), samples);
   return sample;
@@ -46,11 +52,12 @@ TracedForward TraceForward(Module& module, const SampleSpec& spec, Loss loss, Ph
   TraceBinding binding(module, trace);
   module.SetTraining(phase == Phase::kTrain);
   const RandomScope random(trace.Input(port::kKey, RandomScope::KeyType()));
-  const Tensor inputs =
-      trace.Input(port::Field(0), Batched(OnlyField(spec.inputs, "inputs"), samples));
-  const Tensor targets =
-      trace.Input(port::Field(1), Batched(OnlyField(spec.targets, "targets"), samples));
-  const Objective objective = ComputeObjective(loss, module(inputs), targets);
+  NamedTensors inputs;
+  for (size_t i = 0; const auto& [name, type] : spec.inputs)
+    inputs[name] = trace.Input(port::Field(i++), Batched(type, samples));
+  const Tensor targets = trace.Input(port::Field(spec.inputs.size()),
+                                     Batched(OnlyField(spec.targets, "targets"), samples));
+  const Objective objective = ComputeObjective(loss, module.Run(inputs), targets);
   trace.Output(port::kLoss, objective.loss);
   trace.Output(port::kTargets, objective.targets);
   if (phase == Phase::kTrain) {
@@ -62,8 +69,8 @@ TracedForward TraceForward(Module& module, const SampleSpec& spec, Loss loss, Ph
 }
 
 // The rows of the smallest table that the batch's inputs index.
-std::optional<int64_t> VocabularyOf(const Graph& graph) {
-  const Port* inputs = FindPort(graph.inputs, port::Field(0));
+std::optional<int64_t> VocabularyOf(const Graph& graph, size_t field) {
+  const Port* inputs = FindPort(graph.inputs, port::Field(field));
   const std::vector<const Node*> producers = Producers(graph);
   std::optional<int64_t> vocabulary;
   for (const Node& node : graph.nodes) {
@@ -147,7 +154,7 @@ void CheckStages(const Graph& forward, const Training& training) {
 }  // namespace
 
 TracedModel::TracedModel(const ModelConfig& config, const SampleSpec& samples, Loss loss)
-    : TracedModel(BuildModel(config, OnlyField(samples.inputs, "inputs")), samples, loss) {}
+    : TracedModel(BuildModel(config, samples.inputs.at(MainInput(samples)).type), samples, loss) {}
 
 TracedModel::TracedModel(std::unique_ptr<Module> module, const SampleSpec& samples, Loss loss)
     : module_(std::move(module)), samples_(samples), loss_(loss) {
@@ -157,7 +164,7 @@ TracedModel::TracedModel(std::unique_ptr<Module> module, const SampleSpec& sampl
   forward_ = std::make_unique<Graph>(std::move(traced.graph));
   const Graph& forward = *forward_;
   blocks_ = BlockNames(forward);
-  vocabulary_ = VocabularyOf(forward);
+  vocabulary_ = VocabularyOf(forward, MainInput(samples));
 
   std::vector<std::string> parameters;
   for (const auto& [name, variable] : module_->Variables()) {

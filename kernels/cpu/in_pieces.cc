@@ -39,7 +39,7 @@ std::optional<Cut> CutOf(const KernelSpec& spec) {
   const Any& op = spec.op;
   if (IsAnyOf<Pool, PoolGrad, Softmax, CrossEntropy, CrossEntropyGrad>(op))
     return Cut{"ssss", "ss"};
-  if (IsAnyOf<Attention, AttentionGrad>(op)) return Cut{"ssssss", "sss", 1};
+  if (IsAnyOf<Attention, AttentionGrad>(op)) return Cut{"sssssss", "sss", 1};
   if (IsAnyOf<LayerNorm>(op)) return Cut{"s--", "sss"};
   if (IsAnyOf<LayerNormGrad>(op)) return Cut{"ss-ss", "s--"};
   if (IsAnyOf<Conv, ConvInputGrad>(op)) return Cut{"s--", "s"};

@@ -16,9 +16,13 @@ double Dot(const View& a, const Index& query, const View& b, int64_t s) {
 
 // Of the keys that one query sees.
 std::vector<double> Scores(const kernel::Attention& op, const View& q, const View& k,
-                           const Index& query) {
+                           const View* segments, const Index& query) {
   std::vector<double> scores(op.causal ? std::min(query[2] + 1, k.size(2)) : k.size(2));
-  for (int64_t s = 0; s < std::ssize(scores); ++s) scores[s] = op.scale * Dot(q, query, k, s);
+  for (int64_t s = 0; s < std::ssize(scores); ++s) {
+    const bool is_seen =
+        segments == nullptr || (*segments)(query[0], s) == (*segments)(query[0], query[2]);
+    scores[s] = is_seen ? op.scale * Dot(q, query, k, s) : -HUGE_VAL;
+  }
   return scores;
 }
 
@@ -46,7 +50,8 @@ void Run(const kernel::Attention& op, const Views& in, const Views& out) {
   Totals y(out[0].shape());
   ForEachIndex(out[1].shape(), [&](const Index& query) {
     const auto [b, h, t] = std::array{query[0], query[1], query[2]};
-    const std::vector<double> scores = Scores(op, in[0], in[1], query);
+    const std::vector<double> scores =
+        Scores(op, in[0], in[1], in.size() > 3 ? &in[3] : nullptr, query);
     const double log_sum = LogSumExp(scores);
     for (int64_t s = 0; s < std::ssize(scores); ++s) {
       const double p = std::exp(scores[s] - log_sum);
@@ -69,7 +74,7 @@ void Run(const kernel::AttentionGrad& op, const Views& in, const Views& out) {
   Totals dv(v.shape());
   ForEachIndex(log_sum.shape(), [&](const Index& query) {
     const auto [b, h, t] = std::array{query[0], query[1], query[2]};
-    const std::vector<double> scores = Scores(op, q, k, query);
+    const std::vector<double> scores = Scores(op, q, k, in.size() > 6 ? &in[6] : nullptr, query);
     const double mean_dp = Dot(dy, query, y, t);
     for (int64_t s = 0; s < std::ssize(scores); ++s) {
       const double p = std::exp(scores[s] - log_sum[query]);

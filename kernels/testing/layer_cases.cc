@@ -247,9 +247,16 @@ Case AttentionCase(Dice& dice) {
   const int64_t h = dice.Between(1, std::max<int64_t>(most, 2));
   const double scale = dice.Uniform(0.5, 1.5) / std::sqrt(static_cast<double>(d + 1));
   const HostTensor q = Values(dice, dice.Layout(DType::kF32, {b, h, t, d}));
-  return {kernel::Attention{scale, /*causal=*/dice.OneIn(2)},
-          {q, Floats(dice, {b, h, s, d}), Floats(dice, {b, h, s, d})},
-          {Rounded({b, h, t, d}), Rounded({b, h, t})}};
+  Case test = {kernel::Attention{scale, /*causal=*/dice.OneIn(2)},
+               {q, Floats(dice, {b, h, s, d}), Floats(dice, {b, h, s, d})},
+               {Rounded({b, h, t, d}), Rounded({b, h, t})}};
+  if (s != t || !dice.OneIn(2)) return test;
+  // In runs, some longer than a tile, and some of which come again.
+  const HostTensor& segments = test.inputs.emplace_back(dice.Layout(DType::kI32, {b, t}));
+  const int64_t run = dice.Size(100);
+  for (int64_t i = 0; i < b * t; ++i)
+    segments.view()(i / t, i % t) = static_cast<double>(i / run % 3);
+  return test;
 }
 
 Case AttentionGradCase(Dice& dice) {
@@ -261,6 +268,7 @@ Case AttentionGradCase(Dice& dice) {
   Case test = {kernel::AttentionGrad{std::get<kernel::Attention>(forward.op)},
                {OutputGradient(dice, forward), in[0], in[1], in[2], saved[0], saved[1]},
                {Rounded(q, q[3], 2), key_gradient, key_gradient}};
+  if (in.size() > 3) test.inputs.push_back(in[3]);
   for (Output& output : test.outputs) MaybeChooseLayout(dice, output);
   return test;
 }

@@ -90,6 +90,13 @@ std::optional<CheckpointSummary> CheckpointArchive::newest() const {
   return sound_.empty() ? std::nullopt : std::optional(sound_.rbegin()->second);
 }
 
+std::vector<int64_t> CheckpointArchive::steps() const {
+  std::vector<int64_t> steps;
+  steps.reserve(sound_.size());
+  for (const auto& [step, summary] : sound_) steps.push_back(step);
+  return steps;
+}
+
 std::optional<int64_t> CheckpointArchive::BestStep() const {
   std::optional<int64_t> best;
   for (const auto& [step, summary] : sound_) {

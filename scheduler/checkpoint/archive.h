@@ -29,6 +29,8 @@ class CheckpointArchive {
 
   // The newest whose manifest is sound and whose files have their sizes.
   std::optional<CheckpointSummary> newest() const;
+  std::vector<int64_t> steps() const;  // Of all such.
+  std::optional<int64_t> BestStep() const;
   std::optional<double> best_eval_loss() const;
   std::string FolderOf(int64_t step) const;
   // Followed by a step, it is where this generation's workers write.
@@ -50,7 +52,6 @@ class CheckpointArchive {
 
  private:
   void Publish(const std::map<int, proto::Report::Saved>& shards);
-  std::optional<int64_t> BestStep() const;
   void Prune();
 
   std::string folder_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <iostream>
 
 #include "absl/strings/str_split.h"
@@ -14,7 +15,9 @@
 #include "scheduler/launch/follower.h"
 #include "scheduler/launch/show_plan.h"
 #include "scheduler/render/render.h"
+#include "scheduler/report/progress.h"
 #include "scheduler/report/run_json.h"
+#include "scheduler/results/commands.h"
 #include "scheduler/rpc/certificates.h"
 #include "scheduler/watch/watch.h"
 
@@ -26,7 +29,7 @@ DEFINE_bool(detach, false, "launch: return once the job is training, and leave i
 DEFINE_bool(profile, false,
             "launch: time every kernel, print where a step goes, and write a trace");
 DEFINE_bool(follow, false, "logs: go on printing until the run ends");
-DEFINE_bool(json, false, "plan, status, wait, stop, doctor: print JSON");
+DEFINE_bool(json, false, "plan, status, wait, stop, eval, generate, doctor: print JSON");
 DEFINE_bool(dot, false, "plan: draw the partitioned graph, for Graphviz");
 DEFINE_string(cluster, "", "plan: a file that describes the workers, in place of those at hand");
 DEFINE_string(for, "", "render: kubernetes or slurm");
@@ -39,6 +42,19 @@ DEFINE_string(volume, "",
 DEFINE_string(env_from, "",
               "render for kubernetes: a Secret to take variables from; may be repeated");
 DEFINE_string(sbatch, "", "render for slurm: one more of sbatch's options; may be repeated");
+DEFINE_string(step, "",
+              "eval, generate, export: a checkpoint's step, or best; by default the last");
+DEFINE_string(prompt, "", "generate: the text to go on from, or the user's message");
+DEFINE_bool(chat, false,
+            "generate: use the chat template; the default if the run trained on messages");
+DEFINE_bool(raw, false, "generate: do not use the chat template");
+DEFINE_int32(max_tokens, 128, "generate: the most new tokens; by default 128");
+DEFINE_double(temperature, 0, "generate: above 0, draw tokens at random; by default the likeliest");
+DEFINE_double(top_p, 1, "generate: draw only from the likeliest tokens that make up this much");
+DEFINE_uint64(seed, 0, "generate: fixes the draws");
+DEFINE_string(to, "", "export: hf, for transformers and PEFT");
+DEFINE_string(out, "", "export: the folder to make");
+DEFINE_bool(merge, false, "export: add a LoRA run's adapters into its model's weights");
 DEFINE_bool(full, false, "doctor: run every case of every kernel, which takes minutes");
 DEFINE_string(only, "", "doctor: check one device, back end or kernel, as in cuda or cuda/Matmul");
 
@@ -51,6 +67,9 @@ constexpr CommandSpec kTrainctl = {
                        [--profile]
        trainctl plan JOB [KEY=VALUE...] [--cluster FILE] [--json | --dot]
        trainctl status RUN | logs RUN [--follow] | wait RUN | stop RUN
+       trainctl eval RUN [KEY=VALUE...] [--step N|best] [--json]
+       trainctl generate RUN --prompt TEXT [--step N|best] [FLAG...]
+       trainctl export RUN --to hf --out FOLDER [--merge] [--step N|best]
        trainctl render JOB [KEY=VALUE...] --for kubernetes|slurm [FLAG...]
        trainctl certs DIR
        trainctl doctor [--full] [--only NAME] [--json]
@@ -65,6 +84,9 @@ predicts. It starts no worker.
 
 status, logs, wait and stop take a run directory. wait exits with the run's code.
 stop saves and ends the job after a step that all its workers agree on.
+
+eval, generate and export use a run's weights, even while it trains. eval reads
+the job's data.eval, or the one given, as in data.eval=held-out.jsonl.
 
 render prints Kubernetes manifests or a Slurm batch script for a job.
 
@@ -163,6 +185,53 @@ int StopCommand(const CommandLine& line) {
   return 0;
 }
 
+RunChoice RunChoiceOf(const CommandLine& line) {
+  if (line.operands.size() < 2 || line.operands[1].empty())
+    throw BadInput(line.operands[0], " takes a run directory. See trainctl --help");
+  if (line.flags.contains("step") && FLAGS_step.empty())
+    throw BadInput("--step needs a number, or best");
+  return {line.operands[1], FLAGS_step, Overrides(line)};
+}
+
+int EvalCommand(const CommandLine& line) {
+  const Evaluation result = EvaluateRun(RunChoiceOf(line));
+  for (const std::string& note : result.notes) std::cerr << "note: " << note << '\n';
+  proto::Metrics metrics;
+  *metrics.mutable_eval() = result.metrics;
+  std::cout << (FLAGS_json ? MetricsLine(metrics, 1) : EvalText(result.metrics) + "\n");
+  return 0;
+}
+
+int GenerateCommand(const CommandLine& line) {
+  if (!line.flags.contains("prompt")) throw BadInput("generate needs --prompt TEXT");
+  if (FLAGS_chat && FLAGS_raw) throw BadInput("give --chat or --raw, not both");
+  if (FLAGS_max_tokens < 1) throw BadInput("--max-tokens must be at least 1");
+  if (!std::isfinite(FLAGS_temperature) || FLAGS_temperature < 0)
+    throw BadInput("--temperature must be 0 or more");
+  if (std::isnan(FLAGS_top_p) || FLAGS_top_p <= 0 || FLAGS_top_p > 1)
+    throw BadInput("--top-p must be above 0, and at most 1");
+  const Prompt prompt = {FLAGS_prompt,
+                         FLAGS_chat || FLAGS_raw ? std::optional(FLAGS_chat) : std::nullopt,
+                         FLAGS_max_tokens,
+                         {FLAGS_temperature, FLAGS_top_p, FLAGS_seed}};
+  std::string text;
+  std::vector<int32_t> tokens;
+  GenerateFromRun(RunChoiceOf(line), prompt, [&](int32_t token, const std::string& more) {
+    tokens.push_back(token);
+    text += more;
+    if (!FLAGS_json && !(std::cout << more << std::flush)) throw Failure("cannot write to stdout");
+  });
+  std::cout << (FLAGS_json ? GeneratedJson(text, tokens) : "\n");
+  return 0;
+}
+
+int ExportCommand(const CommandLine& line) {
+  if (FLAGS_to != "hf" || FLAGS_out.empty())
+    throw BadInput("export needs --to hf and --out FOLDER");
+  std::cout << ExportForTransformers(RunChoiceOf(line), FLAGS_out, FLAGS_merge) << '\n';
+  return 0;
+}
+
 int RenderCommand(const CommandLine& line) {
   const auto all = [&](const char* flag) {
     return line.flags.contains(flag) ? line.flags.at(flag) : std::vector<std::string>();
@@ -224,6 +293,10 @@ constexpr std::array kSubcommands = {
     Subcommand{"logs", "follow", LogsCommand},
     Subcommand{"wait", "json", WaitCommand},
     Subcommand{"stop", "json", StopCommand},
+    Subcommand{"eval", "step json", EvalCommand},
+    Subcommand{"generate", "step json prompt chat raw max-tokens temperature top-p seed",
+               GenerateCommand},
+    Subcommand{"export", "step to out merge", ExportCommand},
     Subcommand{"render", "for nodes gpus-per-node grace image volume env-from sbatch",
                RenderCommand},
     Subcommand{"certs", "", CertsCommand},

@@ -70,10 +70,8 @@ DataFiles FilesFrom(const proto::Data::Npy::Files& files) {
   return result;
 }
 
-template <typename Arrays>
-DataConfig ArraysConfig(DataFormat format, const Arrays& from) {
-  DataConfig config{.format = format, .train = FilesFrom(from.train())};
-  if (from.has_eval()) config.eval = FilesFrom(from.eval());
+template <typename Images>
+DataConfig WithImageKeys(DataConfig config, const Images& from) {
   if (from.has_normalize()) {
     const proto::Data::Normalize& normalize = from.normalize();
     config.normalize = Normalize{{normalize.mean().begin(), normalize.mean().end()},
@@ -83,12 +81,41 @@ DataConfig ArraysConfig(DataFormat format, const Arrays& from) {
   return config;
 }
 
-template <typename Sequences>
-DataConfig SequencesConfig(DataFormat format, const Sequences& from) {
-  DataConfig config{.format = format, .length = from.length()};
+template <typename Arrays>
+DataConfig ArraysConfig(DataFormat format, const Arrays& from) {
+  DataConfig config{.format = format, .train = FilesFrom(from.train())};
+  if (from.has_eval()) config.eval = FilesFrom(from.eval());
+  return WithImageKeys(std::move(config), from);
+}
+
+template <typename Globs>
+DataConfig GlobsConfig(DataFormat format, const Globs& from) {
+  DataConfig config{.format = format};
   config.train.globs.assign(from.train().begin(), from.train().end());
   if (!from.eval().empty())
     config.eval.emplace().globs.assign(from.eval().begin(), from.eval().end());
+  if constexpr (requires { from.length(); }) config.length = from.length();
+  if constexpr (requires { from.tokenizer(); })
+    config.tokenizer = from.tokenizer() == "bytes" ? "" : from.tokenizer();
+  if constexpr (requires { from.labels(); }) {
+    config.labels.assign(from.labels().begin(), from.labels().end());
+    config.skip_bad = from.skip_bad();
+  }
+  return config;
+}
+
+DataConfig JsonlConfig(const proto::Data::Jsonl& from) {
+  DataConfig config = GlobsConfig(DataFormat::kJsonl, from);
+  config.date = from.date();
+  config.pack = from.pack();
+  if (from.train_on() == "last") config.train_on = TrainOn::kLast;
+  if (from.train_on() == "all") config.train_on = TrainOn::kAll;
+  return config;
+}
+
+DataConfig ImagesConfig(DataFormat format, const proto::Data::Images& from) {
+  DataConfig config = WithImageKeys(GlobsConfig(format, from), from);
+  config.fit.size = from.size();
   return config;
 }
 
@@ -99,9 +126,17 @@ DataConfig FormatConfig(const proto::Data& data) {
     case proto::Data::kNpy:
       return ArraysConfig(DataFormat::kNpy, data.npy());
     case proto::Data::kText:
-      return SequencesConfig(DataFormat::kText, data.text());
+      return GlobsConfig(DataFormat::kText, data.text());
     case proto::Data::kTokens:
-      return SequencesConfig(DataFormat::kTokens, data.tokens());
+      return GlobsConfig(DataFormat::kTokens, data.tokens());
+    case proto::Data::kJsonl:
+      return JsonlConfig(data.jsonl());
+    case proto::Data::kImages:
+      return ImagesConfig(DataFormat::kImages, data.images());
+    case proto::Data::kWebdataset:
+      return ImagesConfig(DataFormat::kWebDataset, data.webdataset());
+    case proto::Data::kCifar:
+      return ImagesConfig(DataFormat::kCifar, data.cifar());
     case proto::Data::FORMAT_NOT_SET:
       break;
   }
@@ -181,6 +216,12 @@ DataConfig DataConfigOf(const proto::Job& job) {
   return config;
 }
 
+proto::Data::Images* ImagesIn(proto::Data& data) {
+  if (data.has_webdataset()) return data.mutable_webdataset();
+  if (data.has_cifar()) return data.mutable_cifar();
+  return data.has_images() ? data.mutable_images() : nullptr;
+}
+
 Loss LossOf(const proto::Job& job) {
   const std::string& name = job.train().loss();
   if (name == "mse") return Loss::kMse;
@@ -224,6 +265,9 @@ std::vector<std::string> InputPatterns(const proto::Job& job) {
   std::vector<std::string> patterns;
   if (job.model().has_weights()) patterns.push_back(job.model().weights());
   const DataConfig data = DataConfigOf(job);
+  if (const std::string& from = job.model().pretrained().from(); from.starts_with('/'))
+    patterns.insert(patterns.end(), {from + "/*.safetensors", from + "/config.json"});
+  if (!data.tokenizer.empty()) patterns.push_back(data.tokenizer);
   for (const DataFiles& files : {data.train, data.eval.value_or(DataFiles())}) {
     for (const NamedPath& file : files.inputs) patterns.push_back(file.path);
     for (const NamedPath& file : files.targets) patterns.push_back(file.path);

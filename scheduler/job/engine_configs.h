@@ -14,10 +14,13 @@
 // The parts of a loaded job, as the engine takes them. Origins only improve error messages.
 namespace lockstep {
 
+// Not for a pretrained model. These two take only what the job itself says.
 ModelConfig ModelConfigOf(const proto::Job& job, const Origins& origins = Origins());
-
 DataConfig DataConfigOf(const proto::Job& job);
-// The paths and globs of the data and the weights.
+
+// The keys of `images`, `webdataset` or `cifar`; null for another format.
+proto::Data::Images* ImagesIn(proto::Data& data);
+// The paths and globs of the data, the tokenizer and the weights, but for those on the hub.
 std::vector<std::string> InputPatterns(const proto::Job& job);
 
 Loss LossOf(const proto::Job& job);

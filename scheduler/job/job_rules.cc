@@ -1,10 +1,12 @@
 #include "scheduler/job/job_rules.h"
 
 #include <algorithm>
+#include <ctime>
 #include <set>
 
 #include "absl/strings/str_join.h"
 #include "kernels/base/os/network.h"
+#include "scheduler/job/engine_configs.h"
 #include "scheduler/job/yaml_tree.h"
 
 namespace lockstep {
@@ -45,7 +47,19 @@ void CompleteLlama(proto::Model::Llama& llama, const Origins& origins) {
     llama.set_hidden((8 * llama.width() / 3 + kMultiple - 1) / kMultiple * kMultiple);
 }
 
+void CompletePretrained(proto::Model::Pretrained& model, const Origins& origins) {
+  if (model.has_revision() && model.from().starts_with('/')) {
+    throw origins.ErrorAt("model.revision", "\"model.revision\" is for a model on the hub, but ",
+                          model.from(), " is a folder");
+  }
+  if (!model.has_lora()) return;
+  proto::Model::Lora& lora = *model.mutable_lora();
+  if (!lora.has_alpha()) lora.set_alpha(lora.rank());
+  if (lora.targets_size() == 1 && lora.targets(0) == "all-linear") lora.clear_targets();
+}
+
 void CompleteModel(proto::Model& model, const Origins& origins) {
+  if (model.has_pretrained()) CompletePretrained(*model.mutable_pretrained(), origins);
   if (model.has_llama()) CompleteLlama(*model.mutable_llama(), origins);
   for (int i = 0; i < model.sequential().layers_size(); ++i) {
     CompleteLayer(*model.mutable_sequential()->mutable_layers(i), absl::StrCat("model.layers.", i),
@@ -61,7 +75,7 @@ template <typename Sequences>
 void CompleteLength(Sequences& data, const proto::Model& model, const Origins& origins) {
   const int32_t context = model.has_llama() ? model.llama().context() : model.gpt2().context();
   if (context == 0) {
-    if (data.length() > 0) return;
+    if (data.length() > 0 || model.has_pretrained()) return;
     throw origins.ErrorAt("data.length",
                           "missing key \"data.length\", and the model has no context to use");
   }
@@ -70,6 +84,35 @@ void CompleteLength(Sequences& data, const proto::Model& model, const Origins& o
     throw origins.ErrorAt("data.length", "\"data.length\", ", data.length(),
                           ", is longer than \"model.context\", ", context);
   }
+}
+
+template <typename Texts>
+void CompleteTokenizer(Texts& data, const proto::Model& model, const Origins& origins) {
+  if (!data.has_tokenizer() && !model.has_pretrained()) data.set_tokenizer("bytes");
+  if (data.has_tokenizer() && data.tokenizer() != "bytes" && !data.tokenizer().starts_with('/')) {
+    throw origins.ErrorAt("data.tokenizer",
+                          "\"data.tokenizer\" must be bytes, a tokenizer.json or its folder, not ",
+                          Quoted(data.tokenizer()));
+  }
+}
+
+template <typename Labelled>
+void CheckLabels(const Labelled& data, const Origins& origins) {
+  for (std::set<std::string_view> seen; const std::string& label : data.labels()) {
+    if (!seen.insert(label).second)
+      throw origins.ErrorAt("data.labels", "\"data.labels\" has ", Quoted(label), " twice");
+  }
+}
+
+void CompleteJsonl(proto::Data::Jsonl& data, const proto::Model& model, const Origins& origins) {
+  CompleteLength(data, model, origins);
+  CompleteTokenizer(data, model, origins);
+  CheckLabels(data, origins);
+  std::tm parsed = {};
+  const char* rest = data.has_date() ? strptime(data.date().c_str(), "%Y-%m-%d", &parsed) : "";
+  if (rest == nullptr || *rest != '\0')
+    throw origins.ErrorAt("data.date", "\"data.date\" must be as 2025-01-31, not ",
+                          Quoted(data.date()));
 }
 
 void CheckChannelCounts(const proto::Data::Normalize& normalize, const Origins& origins) {
@@ -84,6 +127,14 @@ void CheckChannelCounts(const proto::Data::Normalize& normalize, const Origins& 
 void CompleteData(proto::Data& data, const proto::Model& model, const Origins& origins) {
   if (data.has_text()) CompleteLength(*data.mutable_text(), model, origins);
   if (data.has_tokens()) CompleteLength(*data.mutable_tokens(), model, origins);
+  if (data.has_text()) CompleteTokenizer(*data.mutable_text(), model, origins);
+  if (data.has_jsonl()) CompleteJsonl(*data.mutable_jsonl(), model, origins);
+  if (proto::Data::Images* images = ImagesIn(data)) {
+    if (!images->has_size() && !model.has_pretrained())
+      images->set_size(data.has_cifar() ? 32 : 224);
+    CheckChannelCounts(images->normalize(), origins);
+    CheckLabels(*images, origins);
+  }
   const proto::Data::Npy& npy = data.npy();
   if (!npy.image() && (npy.has_normalize() || npy.has_augment())) {
     const std::string key = npy.has_normalize() ? "data.normalize" : "data.augment";
@@ -116,7 +167,7 @@ int32_t ReproducibleMicroBatch(const proto::Job& job) {
   constexpr int32_t kMicroBatches = 8;
   constexpr int32_t kMostTokens = 4096;
   const int32_t batch = job.train().batch();
-  const int32_t length = std::max(job.data().text().length(), job.data().tokens().length());
+  const int32_t length = static_cast<int32_t>(DataConfigOf(job).length);
   int32_t size = (batch + kMicroBatches - 1) / kMicroBatches;
   if (length > 0) return std::clamp(kMostTokens / length, 1, size);
   while (size < batch && (size == 1 || batch % size == 1)) ++size;

@@ -1,6 +1,7 @@
 #include "scheduler/job/value_reader.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <limits>
 #include <optional>
 
@@ -46,6 +47,7 @@ std::string DescribeType(const Field& field) {
   if (key.form() == proto::Key::DURATION) return "a duration" + DescribeRange(key);
   if (key.form() == proto::Key::BYTES) return "a size" + DescribeRange(key) + ", such as 2GiB";
   if (key.form() == proto::Key::INTERVAL) return "a number of steps, or a duration such as 10m";
+  if (key.form() == proto::Key::PATH_OR_NAME) return "a name or a path";
   if (key.form() != proto::Key::PLAIN) return "a path";
   switch (field.cpp_type()) {
     case Field::CPPTYPE_BOOL:
@@ -59,6 +61,13 @@ std::string DescribeType(const Field& field) {
       return absl::StrCat("a whole number", DescribeRange(key), " and below 2^",
                           field.cpp_type() == Field::CPPTYPE_INT32 ? 31 : 63);
   }
+}
+
+// A hub's name has one slash at most.
+bool IsMeantAsPath(const std::string& text, const std::string& resolved) {
+  std::error_code ignored;
+  return text.find_first_of("./~") == 0 || text.ends_with(".json") || text.ends_with('/') ||
+         std::ranges::count(text, '/') > 1 || std::filesystem::is_directory(resolved, ignored);
 }
 
 template <typename T>
@@ -133,9 +142,11 @@ void ReadValue(const YamlNode::Entry& entry, const std::string& key, const Field
   std::string text = ExpandVariables(entry.value->text, entry.place);
   if (text.empty()) throw refuse("empty");
   const proto::Key::Form form = KeyOf(field).form();
-  if (form == proto::Key::INPUT_PATH || form == proto::Key::OUTPUT_PATH) {
-    const bool by_job = form == proto::Key::INPUT_PATH && !entry.place.on_command_line();
-    text = folders.Resolve(text, by_job ? folders.job : folders.current, entry.place);
+  const bool may_be_name = form == proto::Key::PATH_OR_NAME;
+  if (form == proto::Key::INPUT_PATH || form == proto::Key::OUTPUT_PATH || may_be_name) {
+    const bool by_job = form != proto::Key::OUTPUT_PATH && !entry.place.on_command_line();
+    std::string path = folders.Resolve(text, by_job ? folders.job : folders.current, entry.place);
+    if (!may_be_name || IsMeantAsPath(text, path)) text = std::move(path);
   }
   CheckText(text, key, entry.place);
   if (!PutParsed(message, field, text)) throw refuse(Quoted(text));

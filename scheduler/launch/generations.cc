@@ -123,7 +123,7 @@ void Generations::Start(Coordinator& coordinator) {
   if (!handover_) NoteSaved();
   const PlannedJob& job = prepared_->job;
   archive_.Expect({.schedule_steps = start.schedule_steps(), .train_samples = job.train_samples},
-                  {job.mesh, job.state}, coordinator.status().steps);
+                  {job.mesh, job.saved}, coordinator.status().steps);
   coordinator.Train(start);
   if (!start.takes_no_step()) Publish(*prepared_);
   if (!start.checkpoint().empty()) {

@@ -10,6 +10,7 @@
 #include "scheduler/launch/resuming.h"
 #include "scheduler/launch/run_directory.h"
 #include "scheduler/launch/supervisor.h"
+#include "scheduler/planner/complete_job.h"
 #include "scheduler/report/log.h"
 #include "scheduler/report/run_state.h"
 
@@ -76,6 +77,7 @@ class Launching {
                                     ", but the job starts with ",
                                     Counted(staffing_.workers, "worker"));
     }
+    CompleteFromInputs(loaded_, request_.fresh ? std::nullopt : SavedJob(paths_.folder));
     planner_ = std::make_unique<JobPlanner>(loaded_, crew.device);
     planner_->CheckFits(crew.On(UnmeasuredMachineOf(crew, loaded_.job)));
     const Reception reception = launcher_->reception();
@@ -110,7 +112,11 @@ class Launching {
   void Announce(Reporter& reporter) const {
     if (claim_.moved_to) reporter.Say("Moved the old run to " + *claim_.moved_to);
     for (const std::string& note : staffing_.notes) reporter.Say("Note: " + note);
-    reporter.Say(absl::StrCat("Training ", loaded_.job.name(), " (",
+    for (const std::string& note : planner_->notes()) reporter.Say("Note: " + note);
+    const std::string share = loaded_.job.model().pretrained().has_lora()
+                                  ? absl::StrCat(planner_->TrainedParameters(), " of ")
+                                  : "";
+    reporter.Say(absl::StrCat("Training ", loaded_.job.name(), " (", share,
                               CountParameters(planner_->model().tensors()), " parameters) to step ",
                               planner_->steps(), ": ", staffing_.description));
     reporter.Say("Run directory: " + paths_.folder);
@@ -165,7 +171,7 @@ class Launching {
 
   const Duration start_ = SteadyTime();
   const LaunchRequest& request_;
-  const LoadedJob loaded_;
+  LoadedJob loaded_;
   const RunPaths paths_;
   std::unique_ptr<EventWaiter> waiter_;
   std::unique_ptr<Launcher> launcher_;

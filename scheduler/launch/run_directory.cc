@@ -13,6 +13,7 @@
 #include "kernels/base/error.h"
 #include "kernels/base/file/atomic_file.h"
 #include "scheduler/host/environment.h"
+#include "scheduler/job/engine_configs.h"
 #include "scheduler/job/job_file.h"
 #include "scheduler/planner/inputs.h"
 #include "scheduler/report/run_state.h"
@@ -45,15 +46,6 @@ std::vector<std::string> RunEntriesIn(const RunPaths& paths) {
     if (IsTaken(entry)) names.push_back(fs::path(entry).filename());
   }
   return names;
-}
-
-std::optional<proto::Job> SavedJob(const RunPaths& paths) {
-  if (!IsTaken(paths.status())) return std::nullopt;
-  try {
-    return LoadJob(paths.job()).job;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
 }
 
 // The kind of optimizer settles the state, so it stays.
@@ -96,7 +88,7 @@ std::string Differences(const proto::Job& saved, const proto::Job& job, bool all
 }
 
 void RequireThisJob(const RunPaths& paths, const proto::Job& job, bool allow_change) {
-  const std::optional<proto::Job> saved = SavedJob(paths);
+  const std::optional<proto::Job> saved = SavedJob(paths.folder);
   if (!saved) {
     throw BadInput(paths.folder, " already holds ", absl::StrJoin(RunEntriesIn(paths), ", "), ". ",
                    kWaysOutOfRunDirectory);
@@ -125,6 +117,7 @@ bool IsRestartOf(const RunPaths& paths, const std::optional<ScheduledJob>& sched
 std::vector<std::string> InputsOf(const proto::Job& job, const std::string& job_file) {
   std::vector<std::string> inputs = InputFiles(job);
   inputs.insert(inputs.begin(), job_file);
+  std::ranges::copy(InputPatterns(job), std::back_inserter(inputs));  // Some are folders.
   if (job.cluster().has_tls_dir()) inputs.push_back(job.cluster().tls_dir());
   return inputs;
 }
@@ -180,6 +173,16 @@ Error Unusable(const proto::Job& job, const fs::filesystem_error& error) {
 }
 
 }  // namespace
+
+std::optional<proto::Job> SavedJob(const std::string& run) {
+  const RunPaths paths = {run};
+  if (std::error_code ignored; !fs::exists(paths.status(), ignored)) return std::nullopt;
+  try {
+    return LoadJob(paths.job()).job;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
 
 std::optional<ScheduledJob> ScheduledJobInEnvironment() {
   if (const std::optional<std::string> id = TextInEnvironment("LOCKSTEP_JOB_ID"))

@@ -45,4 +45,7 @@ RunDirectoryClaim ClaimRunDirectory(const proto::Job& job, const ClaimOptions& o
 // Puts job.yaml and logs/ in a folder that has been claimed.
 void RecordJob(const proto::Job& job, const ClaimOptions& options);
 
+// The job of the run in that folder, if there is one.
+std::optional<proto::Job> SavedJob(const std::string& run);
+
 }  // namespace lockstep

@@ -5,6 +5,7 @@
 #include "proto/plan.pb.h"
 #include "scheduler/job/job_rules.h"
 #include "scheduler/launch/launcher.h"
+#include "scheduler/planner/complete_job.h"
 #include "scheduler/planner/plan_job.h"
 #include "scheduler/planner/plan_report.h"
 
@@ -56,14 +57,15 @@ proto::Machine StandInFor(const Crew& crew, const proto::Job& job, const std::st
 }  // namespace
 
 ShownPlan ShowPlan(const PlanRequest& request) {
-  const LoadedJob loaded = LoadJob(request.job_file, request.overrides);
+  LoadedJob loaded = LoadJob(request.job_file, request.overrides);
+  CompleteFromInputs(loaded);
   if (!request.cluster_file.empty()) return ForDescribedCluster(loaded, request);
   const bool is_local = loaded.job.cluster().hosts().empty();
   const Staffing staffing =
       (is_local ? LaunchLocally(loaded) : LaunchOnDaemons(loaded, request.build))->Staff();
   const Crew& crew = staffing.crew;
   JobPlanner planner(loaded, crew.device);
-  ShownPlan shown;
+  ShownPlan shown = {.warnings = planner.notes()};
   if (staffing.warning) shown.warnings.push_back(*staffing.warning);
   if (const auto unused = UnusedParametersWarning(planner.model().tensors()))
     shown.warnings.push_back(*unused);

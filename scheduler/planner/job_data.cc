@@ -2,16 +2,34 @@
 
 #include <algorithm>
 
+#include "engine/training/replica.h"
 #include "scheduler/job/engine_configs.h"
+#include "scheduler/planner/job_model.h"
 
 namespace lockstep {
 
+SampleNeeds NeedsOf(const proto::Job& job, const JobModel& model) {
+  const std::optional<Pretrained>& pretrained = model.pretrained();
+  return {.token_inputs = model.takes_tokens(),
+          .class_targets = LossOf(job) == Loss::kCrossEntropy,
+          .text_labels = pretrained && (job.model().pretrained().has_classes() ||
+                                        pretrained->family().language_class.empty())};
+}
+
 std::optional<Dataset> OpenDataset(const proto::Job& job, Split split) {
-  const DataConfig config = DataConfigOf(job);
-  if (split == Split::kEval && !config.eval) return std::nullopt;
-  return Dataset(config, split,
-                 {.token_inputs = job.model().has_gpt2() || job.model().has_llama(),
-                  .class_targets = LossOf(job) == Loss::kCrossEntropy});
+  if (split == Split::kEval && !DataConfigOf(job).eval) return std::nullopt;
+  const JobModel model(job);
+  return Dataset(model.Data(), split, NeedsOf(job, model));
+}
+
+proto::EvalMetrics EvalMetricsOf(const proto::Job& job, int64_t step, const Sampler& sampler,
+                                 const EvalSums& sums) {
+  proto::EvalMetrics metrics;
+  metrics.set_step(step);
+  metrics.set_loss(sums.loss / sums.targets);
+  if (LossOf(job) != Loss::kMse) metrics.set_accuracy(sums.correct / sums.targets);
+  metrics.set_samples(sampler.samples_per_epoch());
+  return metrics;
 }
 
 Timetable::Timetable(const proto::Job& job, int64_t train_samples, int64_t eval_samples,

@@ -5,13 +5,22 @@
 
 #include "engine/data/dataset.h"
 #include "engine/data/sampler.h"
+#include "proto/control.pb.h"
 #include "proto/job.pb.h"
 
 // What the coordinator and the workers both work out from a job, and must agree on.
 namespace lockstep {
 
+class JobModel;
+struct EvalSums;
+
+SampleNeeds NeedsOf(const proto::Job& job, const JobModel& model);
+
 // Nothing for the evaluation set of a job that has none.
 std::optional<Dataset> OpenDataset(const proto::Job& job, Split split);
+
+proto::EvalMetrics EvalMetricsOf(const proto::Job& job, int64_t step, const Sampler& sampler,
+                                 const EvalSums& sums);
 
 // Which samples each step takes, and when the model is evaluated.
 class Timetable {

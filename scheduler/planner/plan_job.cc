@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 
 #include "absl/strings/str_join.h"
 #include "engine/formats/gzip.h"
@@ -9,28 +10,14 @@
 #include "engine/training/step_graphs.h"
 #include "proto/plan.pb.h"
 #include "scheduler/job/engine_configs.h"
+#include "scheduler/planner/at_key.h"
 #include "scheduler/planner/inputs.h"
 #include "scheduler/planner/job_data.h"
+#include "scheduler/planner/job_model.h"
 #include "scheduler/planner/weights_file.h"
 
 namespace lockstep {
 namespace {
-
-// Runs a part of the engine, which knows no job file, and puts `key`'s place before its complaint.
-template <typename Action>
-auto AtKey(const LoadedJob& loaded, std::string_view key, const Action& action) {
-  try {
-    return action();
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kBadInput) throw;
-    const std::string_view message = error.what();
-    for (int layer = 0; layer < loaded.job.model().sequential().layers_size(); ++layer) {
-      // A layer names its own place.
-      if (message.starts_with(loaded.origins.Of(absl::StrCat("model.layers.", layer)) + ":")) throw;
-    }
-    throw loaded.origins.ErrorAt(key, message);
-  }
-}
 
 std::vector<std::string> ParameterNames(const TracedModel& model) {
   std::vector<std::string> names;
@@ -40,37 +27,63 @@ std::vector<std::string> ParameterNames(const TracedModel& model) {
   return names;
 }
 
-// Checks both data sets against the model, and notes what workers need to know of them. Returns the
-// bytes that they keep in memory.
+// Checks both data sets against the model, and notes what workers and the user need to know of
+// them. Returns the bytes that they keep in memory.
 int64_t CheckData(const LoadedJob& loaded, const Dataset& train, const TracedModel& model,
-                  proto::Work& work) {
+                  proto::Work& work, std::vector<std::string>& notes) {
   const ValueLimits limits = {.classes = model.classes(), .vocabulary = model.vocabulary()};
   if (limits.classes) work.set_classes(*limits.classes);
   if (limits.vocabulary) work.set_vocabulary(*limits.vocabulary);
   AtKey(loaded, "data.train", [&] { train.CheckValues(limits); });
   work.set_train_samples(train.size());
+  for (const std::string& note : train.notes()) notes.push_back("data.train: " + note);
   return train.held_bytes() + AtKey(loaded, "data.eval", [&]() -> int64_t {
            const std::optional<Dataset> eval = OpenDataset(loaded.job, Split::kEval);
            if (!eval) return 0;
            eval->CheckSameSpec(train);
            eval->CheckValues(limits);
            work.set_eval_samples(eval->size());
+           for (const std::string& note : eval->notes()) notes.push_back("data.eval: " + note);
            return eval->held_bytes();
          });
 }
 
-void CheckWeights(const LoadedJob& loaded, const TracedModel& model, proto::Work& work) {
+// `model.weights` stands for what a run saves, so it replaces all but a frozen base.
+void CheckWeights(const LoadedJob& loaded, const JobModel& source, const TracedModel& model,
+                  proto::Work& work) {
   const proto::Model& config = loaded.job.model();
+  std::vector<NamedTensorType> types;
+  for (const ModelTensor& tensor : model.tensors()) types.push_back({tensor.name, tensor.type});
+  for (const proto::Work::Source& one :
+       AtKey(loaded, "model.from", [&] { return source.Sources(types); })) {
+    if (one.is_base() || !config.has_weights()) *work.add_sources() = one;
+  }
   if (!config.has_weights()) return;
+  std::vector<ModelTensor> saved = model.tensors();
+  const std::set<std::string> base = BaseOf(work);
+  std::erase_if(saved, [&](const ModelTensor& tensor) { return base.contains(tensor.name); });
   const auto names = AtKey(loaded, "model.weights", [&] {
-    return MatchWeights(config.weights(), model.tensors(),
+    return MatchWeights(config.weights(), saved,
                         config.has_gpt2() ? WeightNaming::kGpt2 : WeightNaming::kExact);
   });
   for (const auto& [name, name_in_file] : names) {
-    proto::Work::Source& source = *work.add_sources();
-    source.set_name(name);
-    source.set_name_in_file(name_in_file);
+    proto::Work::Source& one = *work.add_sources();
+    one.set_name(name);
+    one.set_name_in_file(name_in_file);
+    one.set_file(config.weights());
   }
+}
+
+std::optional<std::string> NoteOnHead(const proto::Job& job, const JobModel& source) {
+  const int64_t classes = job.model().pretrained().classes();
+  const std::optional<Pretrained>& pretrained = source.pretrained();
+  if (!pretrained || classes == 0 || job.model().has_weights()) return std::nullopt;
+  if (std::ssize(pretrained->labels()) != classes)
+    return absl::StrCat("the model gets a new head, for ", classes, " classes");
+  const int64_t named = std::ssize(DataConfigOf(job).labels);
+  if (named == 0 || named == classes) return std::nullopt;
+  return absl::StrCat("the model keeps its head of ", classes, " classes, though the data has ",
+                      named, ". For a new one, set model.classes");
 }
 
 LayoutKeys LayoutKeysOf(const proto::Parallel& parallel) {
@@ -89,8 +102,13 @@ LayoutKeys LayoutKeysOf(const proto::Parallel& parallel) {
 
 JobPlanner::JobPlanner(const LoadedJob& loaded, const std::string& device, Inputs inputs)
     : loaded_(loaded), job_(loaded.job) {
-  Open(inputs);
+  const JobModel source = AtKey(loaded, "model.from", [&] { return JobModel(job_); });
+  Open(source, inputs);
   recipe_ = RecipeOf(job_, ParameterNames(*model_), loaded.origins);
+  for (const std::string& name : ParameterNames(*model_)) {
+    if (source.IsBase(name)) recipe_.frozen.push_back(name);
+  }
+  if (const std::optional<std::string> note = NoteOnHead(job_, source)) notes_.push_back(*note);
   steps_ = AtKey(loaded, "train.batch",
                  [&] { return Timetable(job_, work_.train_samples(), 0).steps(); });
   work_.set_job(job_.SerializeAsString());
@@ -112,17 +130,17 @@ JobPlanner::JobPlanner(const LoadedJob& loaded, const std::string& device, Input
 
 JobPlanner::~JobPlanner() = default;
 
-void JobPlanner::Open(Inputs inputs) {
+void JobPlanner::Open(const JobModel& source, Inputs inputs) {
   const auto trace = [&](const SampleSpec& spec) {
     for (const auto* fields : {&spec.inputs, &spec.targets}) {
       for (const Field& field : *fields) sample_bytes_ += field.type.bytes();
     }
-    const ModelConfig config = ModelConfigOf(job_, loaded_.origins);
+    const ModelConfig config = source.Config(loaded_.origins);
     model_ = AtKey(loaded_, "model",
                    [&] { return std::make_unique<TracedModel>(config, spec, LossOf(job_)); });
   };
   if (const int64_t length = DataConfigOf(job_).length;
-      inputs == Inputs::kOnlyForShapes && length > 0) {
+      inputs == Inputs::kOnlyForShapes && length > 0 && !job_.data().has_jsonl()) {
     const TensorType row = {DType::kI32, {length}};
     work_.set_train_samples(job_.train().batch());
     return trace({{{"inputs", row}}, {{"targets", row}}});
@@ -130,9 +148,9 @@ void JobPlanner::Open(Inputs inputs) {
   const Dataset train =
       AtKey(loaded_, "data.train", [&] { return OpenDataset(job_, Split::kTrain).value(); });
   trace(train.spec());
-  data_bytes_ = CheckData(loaded_, train, *model_, work_);
+  data_bytes_ = CheckData(loaded_, train, *model_, work_, notes_);
   if (inputs == Inputs::kOnlyForShapes) return;
-  CheckWeights(loaded_, *model_, work_);
+  CheckWeights(loaded_, source, *model_, work_);
   RecordInputs(job_, work_);
 }
 
@@ -186,7 +204,15 @@ proto::Plan JobPlanner::Compile(const Layout& layout, bool first_ranks_only) con
 }
 
 std::map<std::string, StateShards> JobPlanner::StateOnOneWorker() const {
-  return model_->Arrange(recipe_, {}).state;
+  return WithoutBase(model_->Arrange(recipe_, {}).state, work_);
+}
+
+int64_t JobPlanner::TrainedParameters() const {
+  const Training training = model_->Arrange(recipe_, {});
+  int64_t count = 0;
+  for (const std::string& name : training.parameters)
+    count += NumElements(training.state.at(name).type.shape);
+  return count;
 }
 
 PlannedJob JobPlanner::WorkFor(const Layout& layout) const {
@@ -200,9 +226,12 @@ PlannedJob JobPlanner::WorkFor(const Layout& layout) const {
   plan.clear_evaluate();
   PlannedJob planned = {work.SerializeAsString(), plan.SerializeAsString(), layout.mesh,
                         work.train_samples()};
-  for (const proto::StateTensor& state : plan.state()) {
+  for (const proto::StateTensor& state : plan.state())
     planned.state[state.name()] = ShardsOf(state);
-    if (state.role() != proto::StateTensor::OPTIMIZER) planned.weights.push_back(state.name());
+  planned.saved = WithoutBase(planned.state, work);
+  for (const proto::StateTensor& state : plan.state()) {
+    if (state.role() != proto::StateTensor::OPTIMIZER && planned.saved.contains(state.name()))
+      planned.weights.push_back(state.name());
   }
   std::ranges::sort(planned.weights);
   return planned;

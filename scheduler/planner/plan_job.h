@@ -14,13 +14,16 @@
 
 namespace lockstep {
 
+class JobModel;
+
 struct PlannedJob {
   std::string work;    // A serialized proto::Work.
   std::string layout;  // As a later generation's proto::Work::Handover has it.
   Parallelism mesh;
   int64_t train_samples = 0;
   std::map<std::string, StateShards> state;
-  std::vector<std::string> weights;  // What model.safetensors will hold of it.
+  std::map<std::string, StateShards> saved;  // What a checkpoint holds of it.
+  std::vector<std::string> weights;          // And model.safetensors.
 };
 
 // A job that has been checked against its data and its weights, and can be laid out and compiled.
@@ -30,14 +33,17 @@ class JobPlanner {
   // Text and tokens say their shape in the job, so a plan for elsewhere needs none of its files.
   enum class Inputs : uint8_t { kChecked, kOnlyForShapes };
 
-  // The job must outlive it.
+  // The job must be complete, as CompleteFromInputs leaves it, and outlive this.
   JobPlanner(const LoadedJob& loaded, const std::string& device, Inputs inputs = Inputs::kChecked);
   ~JobPlanner();
 
   const TracedModel& model() const { return *model_; }
   int64_t steps() const { return steps_; }
   int64_t train_samples() const { return work_.train_samples(); }
-  // The weights, the buffers and the optimizer's.
+  int64_t TrainedParameters() const;
+  // What the user should know of the data and the model.
+  const std::vector<std::string>& notes() const { return notes_; }
+  // What a checkpoint holds: the weights, the buffers and the optimizer's.
   std::map<std::string, StateShards> StateOnOneWorker() const;
 
   // As Planner's.
@@ -53,7 +59,7 @@ class JobPlanner {
   std::string WorkWithoutPlan() const { return work_.SerializeAsString(); }
 
  private:
-  void Open(Inputs inputs);
+  void Open(const JobModel& source, Inputs inputs);
   void CheckEachBatchCanTrain() const;
   int64_t EvalBatch(const Layout& layout) const;
   Workload WorkloadOf(const Layout& layout) const;
@@ -61,6 +67,7 @@ class JobPlanner {
   const LoadedJob& loaded_;
   const proto::Job& job_;
   proto::Work work_;  // But for the plan.
+  std::vector<std::string> notes_;
   int64_t data_bytes_ = 0;
   int64_t sample_bytes_ = 0;
   int64_t steps_ = 0;

@@ -68,4 +68,18 @@ std::map<std::string, std::string> MatchWeights(const std::string& path,
   return names_in_file;
 }
 
+std::set<std::string> BaseOf(const proto::Work& work) {
+  std::set<std::string> names;
+  for (const proto::Work::Source& source : work.sources()) {
+    if (source.is_base()) names.insert(source.name());
+  }
+  return names;
+}
+
+std::map<std::string, StateShards> WithoutBase(std::map<std::string, StateShards> state,
+                                               const proto::Work& work) {
+  for (const std::string& name : BaseOf(work)) state.erase(name);
+  return state;
+}
+
 }  // namespace lockstep

@@ -2,10 +2,13 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "engine/sharding/state_shards.h"
 #include "engine/training/traced_model.h"
+#include "proto/control.pb.h"
 
 namespace lockstep {
 
@@ -21,5 +24,10 @@ enum class WeightNaming : uint8_t {
 std::map<std::string, std::string> MatchWeights(const std::string& path,
                                                 const std::vector<ModelTensor>& tensors,
                                                 WeightNaming naming);
+
+// The tensors that are always read from their files, and the state without them.
+std::set<std::string> BaseOf(const proto::Work& work);
+std::map<std::string, StateShards> WithoutBase(std::map<std::string, StateShards> state,
+                                               const proto::Work& work);
 
 }  // namespace lockstep

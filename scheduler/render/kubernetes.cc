@@ -112,6 +112,7 @@ spec:
             - {name: LOCKSTEP_NODES, value: "<nodes>"}
             - {name: LOCKSTEP_WORKERS_PER_NODE, value: "<workers per node>"}
             - {name: LOCKSTEP_GRACE, value: "<grace>"}
+            - {name: HF_HOME, value: <hub home>}
             - name: LOCKSTEP_JOB_ID
               valueFrom:
                 fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/controller-uid']"}
@@ -251,6 +252,7 @@ Rendering RenderForKubernetes(const RenderRequest& request) {
                {"<restarts>",
                 absl::StrCat(std::min<int64_t>(
                     int64_t{asked.nodes} * loaded.job.cluster().max_restarts(), INT32_MAX - 1))},
+               {"<hub home>", YamlText(volume.path + "/.cache/huggingface")},
                {"<grace>", absl::StrCat(asked.grace_seconds)},
                {"<image>", YamlText(request.image)},
                {"<coordinator>", YamlText(absl::StrCat(asked.name, "-0.", asked.name, ":7071"))},

@@ -153,6 +153,10 @@ std::string StatusJson(const JobStatus& status) {
   return Dump(json, 2);
 }
 
+std::string GeneratedJson(const std::string& text, const std::vector<int32_t>& tokens) {
+  return Dump({{"text", text}, {"tokens", tokens}}, -1);
+}
+
 std::optional<JobStatus> ParseStatus(std::string_view text) {
   constexpr int kDeepest = 8;
   try {

@@ -19,4 +19,7 @@ std::optional<JobStatus> ParseStatus(std::string_view text);
 
 const char* StateName(JobState state);
 
+// What `trainctl generate --json` prints.
+std::string GeneratedJson(const std::string& text, const std::vector<int32_t>& tokens);
+
 }  // namespace lockstep

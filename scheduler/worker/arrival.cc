@@ -10,6 +10,8 @@
 #include "kernels/devices.h"
 #include "scheduler/planner/inputs.h"
 #include "scheduler/planner/job_data.h"
+#include "scheduler/planner/job_model.h"
+#include "scheduler/planner/weights_file.h"
 #include "scheduler/worker/parse.h"
 
 namespace lockstep {
@@ -36,7 +38,14 @@ Arrival::Arrival(const proto::Work& work, const proto::Command::Prepare& place, 
     if (belongings_.train_data) return;
     CheckInputs(job_, work_);
     belongings_.eval_data = OpenDataset(job_, Split::kEval);
-    belongings_.train_data = OpenDataset(job_, Split::kTrain);
+    Dataset train = OpenDataset(job_, Split::kTrain).value();
+    const int64_t eval_samples = belongings_.eval_data ? belongings_.eval_data->size() : 0;
+    if (train.size() != work_.train_samples() || eval_samples != work_.eval_samples()) {
+      throw BadInput("the data has ", train.size(), " and ", eval_samples,
+                     " samples here, but had ", work_.train_samples(), " and ",
+                     work_.eval_samples(), " for the coordinator. Every host needs the same files");
+    }
+    belongings_.train_data = std::move(train);
   });
   device_ = OpenDevice(
       place.device(),
@@ -59,6 +68,7 @@ Arrival::Arrival(const proto::Work& work, const proto::Command::Prepare& place, 
   plan_ = std::make_unique<proto::Plan>(
       ParseFromCoordinator<proto::Plan>(Inflate(work.plan(), "the plan").text()));
   layout_ = StateLayoutOf(*plan_);
+  saved_layout_ = {layout_.mesh, WithoutBase(layout_.tensors, work)};
   if (!work.has_handover()) {
     belongings.state.reset();
     return;
@@ -88,7 +98,7 @@ std::unique_ptr<Replica> Arrival::MakeReplica(const Groups& groups) {
   auto replica = std::make_unique<Replica>(*std::exchange(plan_, nullptr), *device_, groups, first);
   const Handover::Writer write = std::bind_front(&Replica::WriteState, replica.get());
   HandOver(first.kept == nullptr ? write : nullptr);
-  if (!handover_ && job_.model().has_weights()) LoadWeights(*replica);
+  if (!handover_ && !work_.sources().empty()) LoadWeights(*replica);
   data_.get();
   return replica;
 }
@@ -123,8 +133,11 @@ void Arrival::HandOver(const Handover::Writer& write) {
 }
 
 void Arrival::LoadWeights(Replica& replica) const {
-  const SafetensorsReader file(job_.model().weights());
+  const JobModel model(job_);
+  std::map<std::string, SafetensorsReader> files;
   for (const proto::Work::Source& source : work_.sources()) {
+    const SafetensorsReader& file =
+        files.try_emplace(source.file(), model.PathOf(source)).first->second;
     const StateShards& shards = layout_.tensors.at(source.name());
     // The file may have been replaced since the coordinator checked it.
     file.Check({{source.name_in_file(), shards.type}}, [](const std::string&) { return true; });

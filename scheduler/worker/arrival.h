@@ -36,7 +36,8 @@ class Arrival {
   const proto::Work& work() const { return work_; }
   const proto::Job& job() const { return job_; }
   const Belongings& belongings() const { return belongings_; }
-  const StateLayout& layout() const { return layout_; }
+  // Of the state that a checkpoint holds.
+  const StateLayout& saved_layout() const { return saved_layout_; }
   Device& device() const { return *device_; }
 
   // For a rank. The replica has the state of the handover, if there is one, and else the first.
@@ -61,6 +62,7 @@ class Arrival {
   GroupOptions ranks_;
   std::unique_ptr<proto::Plan> plan_;  // Until it is loaded.
   StateLayout layout_;
+  StateLayout saved_layout_;
   std::optional<Handover> handover_;
   // It stays until Commit, since leaving could drop the end of this worker's last message.
   std::unique_ptr<Communicator> handover_group_;

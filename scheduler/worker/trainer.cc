@@ -30,7 +30,7 @@ Trainer::Trainer(Arrival& arrival, Uplink& uplink)
   if (work.has_classes()) limits_.classes = work.classes();
   if (work.has_vocabulary()) limits_.vocabulary = work.vocabulary();
   if (!work.checkpoint_prefix().empty())
-    saver_.emplace(work, arrival.layout(), groups_.rank(), *replica_, uplink_);
+    saver_.emplace(work, arrival.saved_layout(), groups_.rank(), *replica_, uplink_);
   NoteDeviceMemory();
 }
 
@@ -46,7 +46,7 @@ void Trainer::NoteDeviceMemory() {
 
 std::string Trainer::Verify(const std::string& checkpoint) const {
   try {
-    VerifyShards(checkpoint, groups_.rank(), arrival_.layout().mesh.ranks());
+    VerifyShards(checkpoint, groups_.rank(), arrival_.saved_layout().mesh.ranks());
   } catch (const DamagedCheckpoint& error) {
     return error.what();
   }
@@ -57,7 +57,7 @@ void Trainer::StartFrom(const proto::Command::Train& start) {
   start_ = start;
   if (start.checkpoint().empty()) return;
   finished_step_.reset();
-  LoadShards(start.checkpoint(), arrival_.layout(), groups_.rank(),
+  LoadShards(start.checkpoint(), arrival_.saved_layout(), groups_.rank(),
              std::bind_front(&Replica::WriteState, replica_.get()));
   finished_step_ = start.after_step();
 }
@@ -213,11 +213,7 @@ double Trainer::Evaluate(int64_t step, const std::stop_token& stop) {
     ThrowIfStopped(stop);
     replica_->Evaluate(loader.Next(), total);
   }
-  proto::EvalMetrics metrics;
-  metrics.set_step(step);
-  metrics.set_loss(total.loss / total.targets);
-  if (LossOf(job_) != Loss::kMse) metrics.set_accuracy(total.correct / total.targets);
-  metrics.set_samples(sampler.samples_per_epoch());
+  const proto::EvalMetrics metrics = EvalMetricsOf(job_, step, sampler, total);
   Note(metrics);
   uplink_.NoteProgress(step, replica_->sent_bytes());
   return metrics.loss();

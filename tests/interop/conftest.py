@@ -1,8 +1,17 @@
 import pytest
 
-pytest.register_assert_rewrite("experiment")
+from mock_hub import Hub
+
+pytest.register_assert_rewrite("commands", "experiment", "families")
 
 
 @pytest.fixture(scope="module", params=[1, 2, 3], ids="{}-workers".format)
 def workers(request):
     return request.param
+
+
+@pytest.fixture
+def hub(tmp_path):
+    hub = Hub(tmp_path / "hf-home")
+    with hub.serving("hub"), hub.serving("store"):
+        yield hub

@@ -14,6 +14,8 @@ class DiskCache {
  public:
   explicit DiskCache(std::string_view folder);
 
+  const std::string& folder() const { return folder_; }  // Empty if the user has none.
+
   // `key` must hold all that the result depends on.
   std::optional<std::string> Find(std::string_view key) const;
   void Store(std::string_view key, std::string_view result) const;
@@ -23,7 +25,7 @@ class DiskCache {
   static std::string Digest(std::string_view bytes);
 
  private:
-  std::string folder_;  // Empty if the user has none.
+  std::string folder_;
 };
 
 }  // namespace lockstep

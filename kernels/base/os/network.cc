@@ -63,7 +63,8 @@ std::string EndpointText(const sockaddr_storage& address) {
 std::string EndOf(int socket, int (*ask)(int, sockaddr*, socklen_t*)) {
   sockaddr_storage address = {};
   socklen_t size = sizeof(address);
-  return ask(socket, reinterpret_cast<sockaddr*>(&address), &size) == 0 ? EndpointText(address) : "";
+  return ask(socket, reinterpret_cast<sockaddr*>(&address), &size) == 0 ? EndpointText(address)
+                                                                        : "";
 }
 
 void PutIpv4First(std::vector<std::string>& addresses) {
@@ -295,11 +296,10 @@ void LimitSilence(const std::vector<sockaddr_storage>& listeners, milliseconds l
     if (peer.empty() || !(wanted.contains(peer) || wanted.contains(EndOf(socket, getsockname))))
       continue;
     // Probes give an idle connection something to be acknowledged.
-    for (const auto& [level, option, value] :
-         {std::array<int, 3>{SOL_SOCKET, SO_KEEPALIVE, 1},
-          {IPPROTO_TCP, TCP_KEEPIDLE, probe_seconds},
-          {IPPROTO_TCP, TCP_KEEPINTVL, probe_seconds},
-          {IPPROTO_TCP, TCP_USER_TIMEOUT, timeout}}) {
+    for (const auto& [level, option, value] : {std::array<int, 3>{SOL_SOCKET, SO_KEEPALIVE, 1},
+                                               {IPPROTO_TCP, TCP_KEEPIDLE, probe_seconds},
+                                               {IPPROTO_TCP, TCP_KEEPINTVL, probe_seconds},
+                                               {IPPROTO_TCP, TCP_USER_TIMEOUT, timeout}}) {
       setsockopt(socket, level, option, &value, sizeof(value));
     }
   }

@@ -17,7 +17,7 @@ using HeadBlocks = std::array<Block, 6>;
 HeadBlocks BlocksOfHead(const std::vector<TensorDesc>& tensors, std::span<const Buffer> starts,
                         int64_t head) {
   HeadBlocks blocks;
-  for (size_t i = 0; i < tensors.size(); ++i) {
+  for (size_t i = 0; i < tensors.size() && tensors[i].rank() > 2; ++i) {
     const Strides& strides = tensors[i].strides;
     const int64_t heads = tensors[i].shape[1];
     float* first = RowOf(tensors[i], starts[i], head / heads) + head % heads * strides[1];
@@ -49,6 +49,10 @@ class AttentionKernel final : public Kernel {
         const HeadBlocks outputs = BlocksOfHead(spec_.outputs, args.outputs, head);
         const HeadBlocks next =
             BlocksOfHead(spec_.inputs, args.inputs, std::min(head + 1, heads - 1));
+        if (const TensorDesc& last = spec_.inputs.back(); last.rank() == 2) {
+          own.SetSegments(HostAddress<int32_t>(args.inputs.back()) +
+                          head / q().shape[1] * last.strides[0]);
+        }
         if (backward_) {
           own.Backward(inputs, outputs, next, space);
         } else {
@@ -79,13 +83,20 @@ void InterleaveHeads(TensorDesc& tensor) {
   tensor.strides = DenseStrides(tensor.shape, {0, 2, 1, 3});
 }
 
+void LayOutSegments(KernelSpec& spec) {
+  if (TensorDesc& last = spec.inputs.back(); last.rank() == 2)
+    last.strides = RowMajorStrides(last.shape);
+}
+
 }  // namespace
 
 void ChooseLayouts(const kernel::Attention& /*op*/, KernelSpec& spec) {
+  LayOutSegments(spec);
   InterleaveHeads(spec.outputs[0]);
 }
 
 void ChooseLayouts(const kernel::AttentionGrad& /*op*/, KernelSpec& spec) {
+  LayOutSegments(spec);
   for (TensorDesc& output : spec.outputs) InterleaveHeads(output);
 }
 

@@ -206,6 +206,13 @@ void AttentionHead::Spread(const float* by_key, const float* packed, Queries que
 void AttentionHead::Score(const float* keys, const float* query_panel, Queries queries,
                           float* scores) {
   Match(keys, query_panel, queries, scale_, scores);
+  for (int64_t key = 0; segments_ != nullptr && key < queries.keys; ++key) {
+    float* row = scores + key * width_;
+    const int32_t* own = segments_ + queries.first;
+    const int32_t segment = segments_[key];
+    for (int64_t i = 0; i < queries.count; ++i)
+      row[i] = own[i] == segment ? row[i] : -std::numeric_limits<float>::infinity();
+  }
   if (!causal_) return;
   for (int64_t key = queries.first + 1; key < queries.keys; ++key) {
     std::fill_n(scores + key * width_, key - queries.first,

@@ -21,6 +21,9 @@ class AttentionHead {
   int64_t forward_floats() const;
   int64_t backward_floats() const;
 
+  // The segment of each position, for the heads that follow.
+  void SetSegments(const int32_t* segments) { segments_ = segments; }
+
   // The operands are one head's rows of those of the kernel, in the same order. The inputs
   // of the head that comes next are only fetched into cache.
   void Forward(std::span<const Block> inputs, std::span<const Block> outputs,
@@ -63,6 +66,7 @@ class AttentionHead {
   const Routines& routines_ = BestRoutines();
   float scale_;
   bool causal_;
+  const int32_t* segments_ = nullptr;
   int64_t queries_;
   int64_t keys_;
   int64_t features_;

@@ -58,9 +58,18 @@ std::optional<TensorDesc> ForDnn(const TensorDesc& desc, bool is_log_sum) {
   return HasVectorRows(desc) ? desc : InterleavedHeads(desc);
 }
 
-// Adds cuDNN's fused kernel, if it has one: only for bf16, and some sizes of head.
+bool HasSegments(const KernelSpec& spec) { return spec.inputs.back().rank() == 2; }
+
+AttentionGeometry WithSegments(AttentionGeometry shape, Chain& chain, const Call& call) {
+  if (HasSegments(chain.spec()))
+    shape.segments = call.At<int>(chain.Input(chain.spec().inputs.size() - 1));
+  return shape;
+}
+
+// Adds cuDNN's fused kernel, if it has one: only for bf16, no segments, and some sizes of head.
 bool TryDnnAttention(Chain& chain, Piece piece) {
   const KernelSpec& own = chain.spec();
+  if (HasSegments(own)) return false;
   KernelSpec spec = {own.op};
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
@@ -110,7 +119,8 @@ std::pair<AttentionGeometry, Grid> TileHeads(const kernel::Attention& op, const 
 }  // namespace
 
 void ChooseLayouts(const kernel::Attention& /*op*/, KernelSpec& spec, bool /*tf32*/) {
-  TensorDesc& log_sum = spec.inputs.size() > 3 ? spec.inputs[5] : spec.outputs[1];
+  if (HasSegments(spec)) MakeRowMajor(spec.inputs.back());
+  TensorDesc& log_sum = spec.inputs.size() > 5 ? spec.inputs[5] : spec.outputs[1];
   Widen(log_sum);
   MakeRowMajor(log_sum);
   for (TensorDesc& output : spec.outputs) {
@@ -123,12 +133,9 @@ void Plan(const kernel::Attention& op, Chain& chain) {
   if (NumElements(q) > 0 && TryDnnAttention(chain, {q[0], q[1]})) return;
   const auto [shape, grid] = TileHeads(op, q, chain.Input(1).desc.shape, q);
   chain.Launch(grid, [&chain, shape](const Call& call) {
-    return AttentionArgs{shape,
-                         Strided4dOf(call, chain.Input(0)),
-                         Strided4dOf(call, chain.Input(1)),
-                         Strided4dOf(call, chain.Input(2)),
-                         Strided4dOf(call, chain.Output(0)),
-                         call.At<float>(chain.Output(1))};
+    return AttentionArgs{WithSegments(shape, chain, call),   Strided4dOf(call, chain.Input(0)),
+                         Strided4dOf(call, chain.Input(1)),  Strided4dOf(call, chain.Input(2)),
+                         Strided4dOf(call, chain.Output(0)), call.At<float>(chain.Output(1))};
   });
 }
 
@@ -144,12 +151,9 @@ void Plan(const kernel::AttentionGrad& op, Chain& chain) {
       chain.Temporary(TensorDesc::RowMajor(DType::kF32, {q[0], q[1], q[2], 1}));
   chain.Sum({dy_dot_y}, {Term(chain.Input(0)) * chain.Input(4)});
   const auto inputs = [&chain, dy_dot_y](const Call& call, const AttentionGeometry& shape) {
-    return AttentionGradInputs{shape,
-                               Strided4dOf(call, chain.Input(0)),
-                               Strided4dOf(call, chain.Input(1)),
-                               Strided4dOf(call, chain.Input(2)),
-                               Strided4dOf(call, chain.Input(3)),
-                               call.At<float>(chain.Input(5)),
+    return AttentionGradInputs{WithSegments(shape, chain, call),  Strided4dOf(call, chain.Input(0)),
+                               Strided4dOf(call, chain.Input(1)), Strided4dOf(call, chain.Input(2)),
+                               Strided4dOf(call, chain.Input(3)), call.At<float>(chain.Input(5)),
                                call.At<float>(dy_dot_y)};
   };
   const auto [by_query, query_grid] = TileHeads(op, q, k, q);

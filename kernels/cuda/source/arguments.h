@@ -179,6 +179,7 @@ struct AttentionGeometry {
   int row_tiles;
   float scale;
   bool causal;
+  const int* segments = nullptr;  // Row-major, by sample and position.
 };
 
 struct AttentionArgs {

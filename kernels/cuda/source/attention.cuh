@@ -24,7 +24,10 @@ struct AttentionBlock {
     return {tensor.floats, start, tensor.strides[2], tensor.strides[3], rows, shape.depth};
   }
   __device__ bool Sees(int query, int key) const {
-    return query < shape.queries && key < shape.keys && (!shape.causal || key <= query);
+    if (query >= shape.queries || key >= shape.keys || (shape.causal && key > query)) return false;
+    const int64_t first = int64_t{head / shape.heads} * shape.queries;
+    return shape.segments == nullptr ||
+           shape.segments[first + query] == shape.segments[first + key];
   }
   // For a block of queries.
   __device__ int KeyLimit() const {

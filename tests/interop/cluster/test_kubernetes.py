@@ -10,7 +10,14 @@ import yaml
 
 from hosts import Network, eventually
 from kubernetes import ControlPlane, Kubelet, Namespace
-from small_gpt import ENDLESS, assert_stopped_at_one_step, assert_trained, await_training, status, write_job
+from small_gpt import (
+    ENDLESS,
+    assert_stopped_at_one_step,
+    assert_trained,
+    await_training,
+    status,
+    write_job,
+)
 
 CHART = Path(__file__).parents[3] / "deploy/kubernetes/lockstep"
 NUMBERS = itertools.count()

@@ -177,7 +177,9 @@ def test_a_job_is_watched_and_stopped_from_the_login_host(slurm, tmp_path):
 
 def test_a_killed_task_is_named_and_outlived_if_fewer_workers_will_do(slurm, tmp_path):
     overrides = [ENDLESS, "cluster.threads=1", "cluster.min_workers=1"]
-    job = slurm.start("srun", "--nodes=2", "trainctl", "launch", "job.yaml", *overrides, cwd=tmp_path)
+    job = slurm.start(
+        "srun", "--nodes=2", "trainctl", "launch", "job.yaml", *overrides, cwd=tmp_path
+    )
     await_training(tmp_path / "run")
     os.kill(status(tmp_path / "run")["workers"][1]["pid"], 9)
     await_workers(tmp_path / "run", ["node-a"])
