@@ -11,6 +11,8 @@ import torch
 from comparison import HEADER, Comparison, compare, faster_mode, machine, mean_speed_ups, progress
 from contenders import Inputs, clear_tuning_variables
 from growth import check_growth
+from loading import check_jpeg, check_jsonl
+from lora import check_lora
 from predictions import check_predictions
 from recovery import check_churn, check_recovery
 from reproducible import check_reproducible
@@ -27,6 +29,9 @@ STUDIES: dict[str, Callable[[Path, Setting, int], str]] = {
     "reproducible": check_reproducible,
     "recovery": check_recovery,
     "churn": check_churn,
+    "lora": check_lora,
+    "jsonl": lambda folder, *_: check_jsonl(folder),
+    "jpeg": check_jpeg,
     "growth": lambda folder, _, rounds: check_growth(folder, rounds),
     "planner": lambda folder, _, rounds: check_predictions(folder, rounds),
 }

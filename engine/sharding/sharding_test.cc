@@ -175,15 +175,15 @@ double MemoryInWeights(const Gpt2Config& config, int64_t batch, const Parallelis
 }
 
 TEST(Memory, EachStrategySavesWhatItShould) {
-  constexpr Gpt2Config kWide = {101, 16, 12, 8, 1024};
-  EXPECT_NEAR(MemoryInWeights(kWide, 4, {4}), 4, 0.1);
-  EXPECT_NEAR(MemoryInWeights(kWide, 8, {4}, 1), 4, 0.1);
-  EXPECT_NEAR(MemoryInWeights(kWide, 4, {.data = 4, .shard = Shard::kOptimizer}), 0.75 + 1, 0.25);
-  EXPECT_NEAR(MemoryInWeights(kWide, 4, {.data = 4, .shard = Shard::kAll}), 1.15, 0.2);
-  EXPECT_NEAR(MemoryInWeights(kWide, 8, {.data = 4, .shard = Shard::kAll}, 1), 1.25, 0.2);
-  EXPECT_NEAR(MemoryInWeights(kWide, 1, {.tensor = 4}), 1, 0.1);
-  constexpr Gpt2Config kDeep = {101, 16, 12, 2, 16};
-  EXPECT_LT(MemoryInWeights(kDeep, 256, {.recompute = true}), MemoryInWeights(kDeep, 256, {}) / 4);
+  const Gpt2Config wide = {101, 16, 12, 8, 1024};
+  EXPECT_NEAR(MemoryInWeights(wide, 4, {4}), 4, 0.1);
+  EXPECT_NEAR(MemoryInWeights(wide, 8, {4}, 1), 4, 0.1);
+  EXPECT_NEAR(MemoryInWeights(wide, 4, {.data = 4, .shard = Shard::kOptimizer}), 0.75 + 1, 0.25);
+  EXPECT_NEAR(MemoryInWeights(wide, 4, {.data = 4, .shard = Shard::kAll}), 1.15, 0.2);
+  EXPECT_NEAR(MemoryInWeights(wide, 8, {.data = 4, .shard = Shard::kAll}, 1), 1.25, 0.2);
+  EXPECT_NEAR(MemoryInWeights(wide, 1, {.tensor = 4}), 1, 0.1);
+  const Gpt2Config deep = {101, 16, 12, 2, 16};
+  EXPECT_LT(MemoryInWeights(deep, 256, {.recompute = true}), MemoryInWeights(deep, 256, {}) / 4);
 }
 
 }  // namespace

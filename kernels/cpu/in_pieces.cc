@@ -16,21 +16,28 @@ namespace lockstep::cpu {
 namespace {
 
 constexpr int64_t kPieceBytes = 192 << 10;  // Of all its operands, as f32.
-constexpr size_t kMostOperands = 9;
+constexpr size_t kMostOperands = 10;
 // Sums over the samples are taken in this many parts at most, whatever the threads.
 constexpr int64_t kMostSumParts = 64;
 
-// Which operands have a row for each sample, as one letter each, inputs first. Of the others, an
-// input is read whole, and an output is a sum over the samples.
+// Which operands have a row for each sample, as one letter each, inputs first. That is "s", or "r"
+// for one that lacks the axis, and so is the same for a whole run. Of the others, an input is read
+// whole, and an output is a sum over the samples.
 struct Cut {
   std::string_view inputs;
   std::string_view outputs;
   int axis = 0;  // The pieces are runs along it, within one index of the axis before it.
   bool widens = true;
 
-  bool Splits(const KernelSpec& spec, size_t operand) const {
+  char LetterOf(const KernelSpec& spec, size_t operand) const {
     const size_t first_output = spec.inputs.size();
-    return (operand < first_output ? inputs[operand] : outputs[operand - first_output]) == 's';
+    return operand < first_output ? inputs[operand] : outputs[operand - first_output];
+  }
+  bool Splits(const KernelSpec& spec, size_t operand) const {
+    return LetterOf(spec, operand) != '-';
+  }
+  bool HasAxis(const KernelSpec& spec, size_t operand) const {
+    return LetterOf(spec, operand) == 's';
   }
 };
 
@@ -39,7 +46,8 @@ std::optional<Cut> CutOf(const KernelSpec& spec) {
   const Any& op = spec.op;
   if (IsAnyOf<Pool, PoolGrad, Softmax, CrossEntropy, CrossEntropyGrad>(op))
     return Cut{"ssss", "ss"};
-  if (IsAnyOf<Attention, AttentionGrad>(op)) return Cut{"sssssss", "sss", 1};
+  if (IsAnyOf<Attention>(op)) return Cut{"sssr", "ss", 1};
+  if (IsAnyOf<AttentionGrad>(op)) return Cut{"ssssssr", "sss", 1};
   if (IsAnyOf<LayerNorm>(op)) return Cut{"s--", "sss"};
   if (IsAnyOf<LayerNormGrad>(op)) return Cut{"ss-ss", "s--"};
   if (IsAnyOf<Conv, ConvInputGrad>(op)) return Cut{"s--", "s"};
@@ -78,7 +86,7 @@ class Piece {
       if (!cut.Splits(spec, i)) continue;
       TensorDesc& part = OperandOf(narrow, i);
       part.shape[0] = 1;
-      part.shape[cut.axis] = length;
+      if (cut.HasAxis(spec, i)) part.shape[cut.axis] = length;
       OperandOf(wide, i) =
           IsStaged(spec, cut, i) ? TensorDesc::RowMajor(DType::kF32, part.shape) : part;
     }
@@ -199,9 +207,9 @@ class KernelInPieces final : public Kernel {
       if (IsSum(i)) {
         places[i] = std::exchange(sums, sums + RoundUp(desc.span_bytes(), kBufferAlignment));
       } else if (cut_.Splits(spec_, i)) {
-        places[i].offset +=
-            SizeOf(desc.dtype) * (piece / pieces_in_run_ * desc.strides[0] +
-                                  piece % pieces_in_run_ * length_ * desc.strides[cut_.axis]);
+        const int64_t along = cut_.HasAxis(spec_, i) ? piece % pieces_in_run_ * length_ : 0;
+        places[i].offset += SizeOf(desc.dtype) * (piece / pieces_in_run_ * desc.strides[0] +
+                                                  along * desc.strides[cut_.axis]);
       }
     }
     return places;

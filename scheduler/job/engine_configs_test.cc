@@ -44,7 +44,8 @@ TEST(EngineConfigs, EachLayerNameHasItsOwnKind) {
 
 TEST(EngineConfigs, NamedModelsKeepTheirSizes) {
   EXPECT_THAT(std::get<Gpt2Config>(ModelConfigOf(LoadText(kTextJob, {"model.dropout=0.1"}).job)),
-              FieldsAre(256, 64, 2, 4, 32, 0.1));
+              FieldsAre(256, 64, 2, 4, 32, 0.1, std::nullopt, std::nullopt, std::nullopt,
+                        "gelu_new", 1e-5, 0));
   const proto::Job job =
       LoadText(kImageJob, {"model={type: resnet, depth: 50, classes: 3, stem: small}"}).job;
   EXPECT_THAT(std::get<ResNetConfig>(ModelConfigOf(job)), FieldsAre(50, 3, true));
