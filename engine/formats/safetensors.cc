@@ -154,6 +154,7 @@ void WriteSafetensors(const std::string& path, std::vector<NamedTensorType> tens
   const std::string header = FormatSafetensorsHeader(entries);
   const uint64_t header_bytes = header.size();
   AtomicFile file(path);
+  if (writing.bypasses_page_cache) file.BypassPageCache();
   const auto append = [&](std::string_view bytes) {
     if (writing.on_bytes) writing.on_bytes(bytes);
     file.Append(bytes);

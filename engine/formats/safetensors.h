@@ -57,6 +57,7 @@ inline constexpr int64_t kSafetensorsChunkBytes = int64_t{4} << 20;
 
 struct SafetensorsWriting {
   bool replaces = false;                           // Otherwise a file at the path is a kFailed.
+  bool bypasses_page_cache = false;                // As in AtomicFile.
   std::function<void(std::string_view)> on_bytes;  // Hears all of the file, in order.
 };
 

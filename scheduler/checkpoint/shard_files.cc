@@ -31,7 +31,7 @@ std::vector<ShardPiece> PiecesOf(const StateLayout& live, int rank) {
 }
 
 FileDigest WriteShard(const std::string& folder, int rank, const std::vector<ShardPiece>& pieces,
-                      const TensorSource& source) {
+                      const TensorSource& source, bool bypasses_page_cache) {
   std::error_code error;
   std::filesystem::create_directory(folder, error);
   if (error) {
@@ -45,7 +45,8 @@ FileDigest WriteShard(const std::string& folder, int rank, const std::vector<Sha
   for (const ShardPiece& piece : pieces) types.push_back(piece.tensor);
   FileDigest digest;
   WriteSafetensors(ShardPath(folder, rank), std::move(types), source,
-                   {.on_bytes = [&](std::string_view bytes) { digest.Add(bytes); }});
+                   {.bypasses_page_cache = bypasses_page_cache,
+                    .on_bytes = [&](std::string_view bytes) { digest.Add(bytes); }});
   return digest;
 }
 

@@ -26,7 +26,7 @@ std::vector<ShardPiece> PiecesOf(const StateLayout& live, int rank);
 
 // `source` takes offsets in the pieces. The folder's parent must exist.
 FileDigest WriteShard(const std::string& folder, int rank, const std::vector<ShardPiece>& pieces,
-                      const TensorSource& source);
+                      const TensorSource& source, bool bypasses_page_cache = false);
 
 // Between them the workers read each file once. Throws DamagedCheckpoint.
 void VerifyShards(const std::string& folder, int rank, int workers);

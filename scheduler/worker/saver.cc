@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "kernels/base/file/atomic_file.h"
 #include "kernels/base/host_memory.h"
 #include "kernels/base/os/threads.h"
 #include "kernels/device.h"
@@ -50,7 +51,8 @@ Saver::Saver(const proto::Work& work, const StateLayout& live, int rank, Replica
     piece_of_[piece.tensor.name] = offsets_.size() - 1;
     offsets_.push_back(offsets_.back() + piece.tensor.type.bytes());
   }
-  has_room_ = offsets_.back() + kSafetensorsChunkBytes <= work.spare_bytes();
+  constexpr int64_t kBufferBytes = kSafetensorsChunkBytes + AtomicFile::kDirectBlockBytes;
+  has_room_ = offsets_.back() + kBufferBytes <= work.spare_bytes();
 }
 
 void Saver::Start(const proto::Report::Saved& what, const std::stop_token& stop) {
@@ -98,7 +100,7 @@ void Saver::WriteFrom(const TensorSource& source, proto::Report::Saved what,
   };
   try {
     const FileDigest digest =
-        WriteShard(absl::StrCat(prefix_, what.step()), rank_, pieces_, unless_stopped);
+        WriteShard(absl::StrCat(prefix_, what.step()), rank_, pieces_, unless_stopped, has_room_);
     what.set_size(digest.size);
     what.set_checksum(digest.checksum);
   } catch (const std::exception& error) {

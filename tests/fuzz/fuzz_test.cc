@@ -29,7 +29,7 @@ TEST_P(Parsers, TakeTheirSeedsAndThrowOnlyErrorsAtDamagedOnes) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Parsers, testing::ValuesIn(AllTargets()),
-                         [](const auto& test) { return test.param.name; });
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace lockstep::fuzz

@@ -1,4 +1,5 @@
 // What users write, and what a run directory holds.
+#include "absl/strings/strip.h"
 #include "proto/machine.pb.h"
 #include "scheduler/checkpoint/manifest.h"
 #include "scheduler/job/job_file.h"
@@ -28,9 +29,18 @@ bool ReadsJob(std::string_view input) {
          Accepted([&] { JobToYaml(LoadJob(good, {std::string(input)}).job); });
 }
 
+// Otherwise no changed manifest would get past its checksum.
+std::string WithManifestChecksum(std::string_view object) {
+  if (!absl::ConsumeSuffix(&object, "}")) return std::string(object);
+  FileDigest digest;
+  digest.Add(object);
+  return absl::StrCat(object, ",\n \"manifest_crc32\": ", digest.checksum, "\n}\n");
+}
+
 // The input is a checkpoint's manifest, status.json, or the coordinator's addresses.
 bool ReadsRunFile(std::string_view input) {
-  const std::string path = ScratchFile(absl::StrCat("run/", kManifestName), input);
+  const std::string path =
+      ScratchFile(absl::StrCat("run/", kManifestName), WithManifestChecksum(input));
   bool has_contact = false;
   Accepted([&] { has_contact = ReadContact(path).has_value(); });
   return Accepted([] { ManifestJson(ReadManifest(ScratchFolder() + "/run")); }) ||
@@ -45,10 +55,14 @@ std::vector<Target> JobTargets() {
   return {
       {"job",
        {kSampleJob, "parallel={data: 2, shard: all}", "schedule.warmup=10",
+        R"({"name": "a", "device": "cpu", "workers_per_host": 2, "memory": "1GiB", "elementwise": 1e9,
+"f32": {"matmul": 1, "convolution": 1, "attention": 1}, "bandwidth": "9GB", "launch": "0.001s",
+"bf16": {"matmul": 1, "convolution": 1, "attention": 1}, "inside_host": {"bandwidth": 9, "latency": "0s"},
+"between_hosts": {"bandwidth": 9, "latency": "1s"}})",
         R"({"model": {"type": "pretrained", "from": "a/b", "lora": {"rank": 2, "targets": ["q"]}},
 "data": {"format": "jsonl", "train": "a", "length": 8, "pack": true}, "train": {"batch": 2, "epochs": 1}})",
-        R"({"model": {"type": "sequential", "layers": [{"conv": {"out": 4, "kernel": 3}}, "relu", "flatten",
-{"linear": 2}]}, "data": {"format": "idx", "train": {"inputs": "x", "targets": "y"},
+        R"({"model": {"type": "sequential", "layers": [{"conv2d": {"channels": 4, "kernel": 3}}, "relu", "flatten",
+{"linear": {"features": 2}}]}, "data": {"format": "idx", "train": {"inputs": "x", "targets": "y"},
 "normalize": {"mean": 0.5, "std": [0.2]}}, "train": {"batch": 2, "steps": 1}})"},
        ReadsJob},
       {"run",

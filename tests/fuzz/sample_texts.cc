@@ -41,8 +41,8 @@ std::vector<std::string> SampleTemplates() {
 {%- set ns.seen = true %}{% continue %}{% elif loop.index0 % 2 == 1 %}{% break %}
 {%- else %}{{ m.content.split(' ')[-1].lstrip('\n') ~ loop.first }}{% endif %}{% endfor %})",
       R"({{ messages | tojson(indent=2) }}{{ strftime_now("%d %b %Y") if tools is not defined else 1 }}
-{% for k, v in {'a': [1, 2.5, none], "b": 3 * 4 // 5} | items %}{{ k in 'abc' }}{{ v }}{% endfor %}
-{{ range(1, 9, 2) | list | join(', ') | upper }}{{ missing | default('\u00e9' * 2) }}
+{% for k, v in {'a': [1, 5 / 2, none], "b": 3 * 4 // 5} | items %}{{ k in 'abc' }}{{ v | tojson }}{% endfor %}
+{{ range(1, 9, 2) | list | join(', ') | upper }}{{ missing | default('\u00e9' ~ 2) }}
 {% if messages[0]['role'] == 'tool' %}{{ raise_exception('no') }}{% endif %})"};
 }
 

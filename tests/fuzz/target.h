@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <ostream>
 #include <random>
 #include <string>
 #include <string_view>
@@ -15,6 +16,8 @@ struct Target {
   // False if all refuse the input. A refusal is an Error, and anything else thrown is a fault.
   std::function<bool(std::string_view input)> accepts;
 };
+
+inline void PrintTo(const Target& target, std::ostream* out) { *out << target.name; }
 
 std::vector<Target> DataTargets();
 std::vector<Target> ModelTargets();

@@ -135,7 +135,7 @@ class Experiment:
         train = self.job["train"]
         result = Reference(copy.deepcopy(self.start).train())
         for name, parameter in result.model.named_parameters():
-            parameter.requires_grad = not matches(name, self.job["model"].get("freeze", []))
+            parameter.requires_grad &= not matches(name, self.job["model"].get("freeze", []))
         optimizer = make_optimizer(result.model, self.job["optimizer"])
         for step in range(train["steps"]):
             peak = self.job["optimizer"]["lr"]

@@ -120,6 +120,7 @@ def test_only_answers_and_their_ends_have_a_loss(tmp_path, tokenizer, name, trai
         (None, "no chat template"),
         ("{% include 'other' %}", "include"),
         ("{{ messages | shuffle }}", "shuffle"),
+        ("{% for a in range(999) %}{% set b = range(99999) %}{% endfor %}", "too much work"),
         ("{{ raise_exception('Roles must alternate') }}", "Roles must alternate"),
     ],
 )

@@ -23,7 +23,7 @@ Expression Operation(std::string_view op, Expression a, Expression b) {
   return [op, a = std::move(a), b = std::move(b)](Context& c) {
     const Value left = a(c);
     if (op == "and" || op == "or") return left.IsTrue() == (op == "or") ? left : b(c);
-    return Operate(op, left, b(c));
+    return c.Count(Operate(op, left, b(c)));
   };
 }
 
@@ -109,7 +109,8 @@ class ExpressionParser {
       std::string name = lexer_.TakeName();
       value = [is_test, negates, name = std::move(name), value = std::move(value),
                call = ArgumentsIfAny()](Context& c) {
-        return is_test ? Test(name, value(c), call(c)) != negates : Filter(name, value(c), call(c));
+        return is_test ? Test(name, value(c), call(c)) != negates
+                       : c.Count(Filter(name, value(c), call(c)));
       };
     }
     return value;
@@ -123,7 +124,7 @@ class ExpressionParser {
         return value;
       } else if (std::string name = lexer_.TakeName(); lexer_.Sees("(")) {
         value = [name, value = std::move(value), call = ArgumentsIfAny()](Context& c) {
-          return Method(name, value(c), call(c));
+          return c.Count(Method(name, value(c), call(c)));
         };
       } else {
         value = [key = Value(name), value = std::move(value)](Context& c) {
@@ -142,7 +143,7 @@ class ExpressionParser {
     lexer_.Expect("]");
     return [value = std::move(value), parts = std::move(parts), count](Context& c) {
       return count == 1 ? value(c).At(parts[0](c))
-                        : value(c).Slice(parts[0](c), parts[1](c), parts[2](c));
+                        : c.Count(value(c).Slice(parts[0](c), parts[1](c), parts[2](c)));
     };
   }
 
@@ -189,8 +190,9 @@ class ExpressionParser {
     if (name == "false" || name == "False") return Constant(false);
     if (name == "none" || name == "None") return Constant(nullptr);
     if (lexer_.Sees("(")) {
-      return
-          [name, call = ArgumentsIfAny()](Context& c) { return Function(name, call(c), c.today); };
+      return [name, call = ArgumentsIfAny()](Context& c) {
+        return c.Count(Function(name, call(c), c.today));
+      };
     }
     return [name](Context& c) {
       const Value* value = c.Find(name);
@@ -209,6 +211,15 @@ Value* Context::Find(const std::string& name) {
     if (const auto found = scope->find(name); found != scope->end()) return &found->second;
   }
   return nullptr;
+}
+
+Value Context::Count(Value made) {
+  constexpr size_t kMostWork = size_t{1} << 30;  // In bytes of text.
+  constexpr size_t kWorkOfElement = 512;
+  if (made.is(&Json::is_string)) work += made.text().size();
+  if (made.is(&Json::is_structured)) work += made.json().size() * kWorkOfElement;
+  if (work > kMostWork) throw BadInput("it takes too much work");
+  return made;
 }
 
 Expression ParseExpression(Lexer& lexer, bool conditional) {

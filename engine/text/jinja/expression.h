@@ -16,8 +16,11 @@ struct Context {
   std::string today;
   std::string output;
   int64_t turns = 0;  // Of all loops.
+  size_t work = 0;
 
   Value* Find(const std::string& name);
+  // Passes on a value that was made, and throws once the rendering has made too much.
+  Value Count(Value made);
 };
 
 using Expression = std::function<Value(Context&)>;

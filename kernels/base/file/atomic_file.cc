@@ -23,6 +23,13 @@ void SyncFolderOf(const std::string& path) {
   SyncToDisk(path.substr(0, path.rfind('/') + 1) + ".");
 }
 
+// Returns whether that changed anything.
+bool SetDirect(int descriptor, bool is_direct) {
+  const int flags = fcntl(descriptor, F_GETFL);
+  const int wanted = is_direct ? flags | O_DIRECT : flags & ~O_DIRECT;
+  return flags >= 0 && wanted != flags && fcntl(descriptor, F_SETFL, wanted) == 0;
+}
+
 }  // namespace
 
 void SyncToDisk(const std::string& path) {
@@ -47,15 +54,46 @@ AtomicFile::~AtomicFile() {
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
+void AtomicFile::BypassPageCache() {
+  constexpr int64_t kSectorBytes = 4096;
+  block_ = AllocateHostMemory(kDirectBlockBytes, kSectorBytes);
+  if (!SetDirect(descriptor_, true)) block_.reset();
+}
+
 void AtomicFile::Append(std::string_view bytes) {
+  if (!block_) return Write(bytes);
+  char* const block = static_cast<char*>(block_.get());
+  while (!bytes.empty()) {
+    const size_t count = bytes.copy(block + block_bytes_, kDirectBlockBytes - block_bytes_);
+    bytes.remove_prefix(count);
+    block_bytes_ += count;
+    if (block_bytes_ == kDirectBlockBytes) Write({block, std::exchange(block_bytes_, 0)});
+  }
+}
+
+void AtomicFile::Write(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+    // Some file systems accept the flag and then refuse the write, as all do after a short one.
+    if (count < 0 && errno == EINVAL && SetDirect(descriptor_, false)) continue;
     if (count < 0 && errno != EINTR) throw CannotWrite(path_);
     if (count > 0) bytes.remove_prefix(count);
   }
 }
 
+void AtomicFile::WriteRest() {
+  if (block_bytes_ == 0) return;
+  SetDirect(descriptor_, false);  // A direct write has to end with a sector.
+  Write({static_cast<const char*>(block_.get()), std::exchange(block_bytes_, 0)});
+}
+
+void AtomicFile::Sync() {
+  WriteRest();
+  if (fsync(descriptor_) != 0) throw CannotWrite(path_);
+}
+
 void AtomicFile::Close() {
+  WriteRest();
   // Network file systems report a full disk only here.
   if (close(std::exchange(descriptor_, -1)) != 0) throw CannotWrite(path_);
 }
@@ -67,7 +105,7 @@ void AtomicFile::Replace() {
 }
 
 void AtomicFile::PublishNew() {
-  if (fsync(descriptor_) != 0) throw CannotWrite(path_);
+  Sync();
   Close();
   // Unlike rename, link refuses a name that is taken.
   if (link(temporary_.c_str(), path_.c_str()) == 0) {
@@ -81,7 +119,7 @@ void AtomicFile::PublishNew() {
 }
 
 void AtomicFile::PublishOver() {
-  if (fsync(descriptor_) != 0) throw CannotWrite(path_);
+  Sync();
   Replace();
   SyncFolderOf(path_);
 }

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
 #include <string_view>
+
+#include "kernels/base/host_memory.h"
 
 namespace lockstep {
 
@@ -16,6 +19,12 @@ class AtomicFile {
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
+  static constexpr size_t kDirectBlockBytes = 4 << 20;
+  // Sends the bytes straight to the disk, through one block of memory, where the file system can.
+  // Filling the page cache costs more processor time than all the rest of a large write, and
+  // pushes the training data out of it. Call it before the first Append.
+  void BypassPageCache();
+
   void Append(std::string_view bytes);
 
   // Publishes over any file of that name. It does not wait for the disk.
@@ -26,11 +35,16 @@ class AtomicFile {
   void PublishOver();
 
  private:
+  void Write(std::string_view bytes);
+  void WriteRest();
+  void Sync();
   void Close();
 
   std::string path_;
   std::string temporary_;  // Empty once it has been renamed.
   int descriptor_ = -1;
+  HostMemory block_;  // Only while the page cache is bypassed.
+  size_t block_bytes_ = 0;
 };
 
 // Flushes a file, or the names in a folder. Some file systems cannot, so it is best effort.

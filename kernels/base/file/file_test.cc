@@ -42,6 +42,23 @@ TEST(AtomicFile, ReadersSeeTheOldContentsUntilItIsPublished) {
   EXPECT_THAT(ExpandGlob(TestPath("*")), ElementsAre(path));
 }
 
+TEST(AtomicFile, BypassingThePageCacheChangesNoByte) {
+  constexpr size_t kBlock = AtomicFile::kDirectBlockBytes;
+  std::string contents(2 * kBlock + 4097, 0);
+  for (size_t i = 0; i < contents.size(); ++i) contents[i] = static_cast<char>(i % 251);
+  for (const size_t size : {size_t{0}, size_t{5}, kBlock, contents.size()}) {
+    const std::string_view wanted = std::string_view(contents).substr(0, size);
+    for (const auto publish : {&AtomicFile::Replace, &AtomicFile::PublishOver}) {
+      AtomicFile file(TestPath("file"));
+      file.BypassPageCache();
+      file.Append(wanted.substr(0, size / 7));
+      file.Append(wanted.substr(size / 7));
+      (file.*publish)();
+      EXPECT_TRUE(MapFile(TestPath("file")).text() == wanted) << size;
+    }
+  }
+}
+
 TEST(AtomicFile, PublishNewLeavesAnExistingFileAloneAndNothingBehind) {
   const std::string path = TestPath("file");
   const auto publish = [&](const char* contents) {
