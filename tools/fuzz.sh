@@ -23,7 +23,7 @@ fuzz_one() {
 
 # Runs the targets $2..., or all, for $1 seconds each, with one on each core.
 run_fuzzers() {
-  local targets=("${@:2}") target
+  local targets=("${@:2}") target all
   build_fuzzer || exit
   mkdir -p "$CACHE/fuzz"
   cd "$CACHE/fuzz" || exit
@@ -31,9 +31,10 @@ run_fuzzers() {
   export ROOT ASAN_OPTIONS=detect_container_overflow=0 UBSAN_OPTIONS=print_stacktrace=1
   [[ ! -w /dev/shm ]] || export TMPDIR=/dev/shm
   "$ROOT/build/fuzzer"
-  ((${#targets[@]} > 0)) || targets=(*/)
+  all=(*/)
+  ((${#targets[@]} > 0)) || targets=("${all[@]}")
   for target in "${targets[@]}"; do
-    [[ -e $target/seed-0 ]] || die "\"$target\" is no fuzz target. They are:" */
+    [[ -e $target/seed-0 ]] || die "\"$target\" is no fuzz target. They are: ${all[*]%/}"
   done
   export -f fuzz_one
   printf '%s\n' "${targets[@]%/}" | xargs -P "$(nproc)" -n 1 bash -c 'fuzz_one "$@"' - "$1"

@@ -75,8 +75,9 @@ def check_jpeg(folder: Path, setting: Setting, rounds: int) -> str:
     }
     profiles = [profile(job, Run(folder / f"jpeg-{number}")) for number in range(rounds)]
     shares = [one["data_seconds"] / one["step_seconds"] for one in profiles]
+    size = median(file.stat().st_size for file in photos.rglob("*.jpg"))
     return (
-        f"On JPEGs of {median(file.stat().st_size for file in photos.rglob('*.jpg')) / 1000:.0f} kB,"
+        f"On JPEGs of {size / 1000:.0f} kB,"
         f" ResNet-18 waits for data for {median(shares):.2%} (at most {max(shares):.2%})"
         f" of a step of {milliseconds(median(one['step_seconds'] for one in profiles))} ms."
     )

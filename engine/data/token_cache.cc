@@ -29,7 +29,7 @@ void AppendIndex(const TokenizedLines& lines, AtomicFile& file) {
   std::vector<std::string> texts = lines.names;
   texts.push_back(
       lines.first_skipped.substr(std::min(lines.path.size(), lines.first_skipped.size())));
-  const std::string text = absl::StrJoin(texts, std::string_view("", 1));
+  const std::string text = absl::StrJoin(texts, std::string(1, '\0'));
   const TokenizedLines::Sample last =
       lines.samples.empty() ? TokenizedLines::Sample() : lines.samples.back();
   file.Append(AsText(lines.samples));

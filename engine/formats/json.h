@@ -37,7 +37,7 @@ nlohmann::json ReadJsonObjectIfAny(const std::string& path);
 template <typename T>
 T ValueOr(const nlohmann::json& object, const char* key, T fallback) {
   const auto found = object.find(key);
-  return found == object.end() || found->is_null() ? fallback : found->get<T>();
+  return found == object.end() || found->is_null() ? std::move(fallback) : found->get<T>();
 }
 
 }  // namespace lockstep

@@ -32,7 +32,7 @@ struct TarHeader {
   char kind() const { return block[156]; }
 
   std::string name() const {
-    const bool has_folder = block.substr(257, 6) == std::string_view("ustar", 6) && block[345] != 0;
+    const bool has_folder = UpToZero(block.substr(257, 6)) == "ustar" && block[345] != 0;
     return (has_folder ? UpToZero(block.substr(345, 155)) + "/" : "") +
            UpToZero(block.substr(0, 100));
   }

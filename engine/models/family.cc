@@ -1,9 +1,14 @@
 #include "engine/models/family.h"
 
+#include "absl/strings/str_replace.h"
 #include "engine/nn/initializers.h"
 #include "engine/ops/ops.h"
 
 namespace lockstep {
+
+std::string Family::NameOnceLoaded(std::string_view name) const {
+  return absl::StrReplaceAll(name, renamings);
+}
 
 const Family& FamilyOf(const Settings& config) {
   const std::string type = config.Text("model_type", "");

@@ -2,8 +2,10 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "engine/formats/settings.h"
 #include "engine/nn/module.h"
@@ -31,8 +33,11 @@ struct Family {
   // Throws kBadInput for a setting that it cannot compute, or samples that it cannot take.
   std::unique_ptr<Module> (*build)(const Settings& config, const Adjustments& adjustments,
                                    const TensorType& input);
+  // What transformers replaces in a file's names as it loads them. PEFT knows only the results.
+  std::span<const std::pair<std::string_view, std::string_view>> renamings;
 
   bool takes_tokens() const { return !context_key.empty(); }
+  std::string NameOnceLoaded(std::string_view name) const;
 };
 
 extern const Family kBertFamily;

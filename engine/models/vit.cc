@@ -97,9 +97,22 @@ std::unique_ptr<Module> BuildVit(const Settings& config, const Adjustments& adju
                                config.Size("patch_size", 16, size), adjustments.classes);
 }
 
+constexpr std::pair<std::string_view, std::string_view> kVitRenamings[] = {
+    {"encoder.layer.", "layers."},
+    {"attention.query", "q_proj"},
+    {"attention.key", "k_proj"},
+    {"attention.value", "v_proj"},
+    {"attention.output.dense", "attention.o_proj"},
+    {"intermediate.dense", "mlp.fc1"},
+    {"output.dense", "mlp.fc2"}};
+
 }  // namespace
 
-const Family kVitFamily = {"vit",        "vit", "",      "ViTForImageClassification",
-                           "classifier", "",    BuildVit};
+const Family kVitFamily = {.model_type = "vit",
+                           .backbone = "vit",
+                           .classifier_class = "ViTForImageClassification",
+                           .classifier = "classifier",
+                           .build = BuildVit,
+                           .renamings = kVitRenamings};
 
 }  // namespace lockstep

@@ -4,15 +4,17 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
+#include "engine/models/family.h"
 #include "engine/nn/layers.h"
 #include "kernels/base/error.h"
 
 namespace lockstep {
 
-void AddAdapters(Module& model, const Lora& lora, std::string_view head) {
+void AddAdapters(Module& model, const Family& family, const Lora& lora, std::string_view head) {
   std::set<std::string> unmatched(lora.targets.begin(), lora.targets.end());
   std::set<std::string> kinds;
-  for (const auto& [path, module] : model.Descendants()) {
+  for (const auto& [stored, module] : model.Descendants()) {
+    const std::string path = family.NameOnceLoaded(stored);
     auto* layer = dynamic_cast<nn::Adaptable*>(module);
     if (layer == nullptr || path == head) continue;
     kinds.insert(path.substr(path.rfind('.') + 1));

@@ -9,6 +9,7 @@
 namespace lockstep {
 
 class Module;
+struct Family;
 
 // An adapted layer's weight has these two beside it: [rank, in] and [out, rank].
 inline constexpr std::string_view kLoraDown = ".lora_A.weight";
@@ -27,7 +28,8 @@ struct Lora {
 };
 
 // Adapts the model's linear layers, but for its `head`. Throws kBadInput for a target that is none.
-void AddAdapters(Module& model, const Lora& lora, std::string_view head);
+// Targets are named as transformers shows the loaded model, as in PEFT.
+void AddAdapters(Module& model, const Family& family, const Lora& lora, std::string_view head);
 
 // Adds scale · up · down to rows of a weight, from row `first`. A `transposed` weight is [in, out].
 void MergeAdapter(const Lora& lora, std::span<const float> down, std::span<const float> up,

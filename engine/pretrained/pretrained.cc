@@ -107,7 +107,8 @@ ModelBuilder Pretrained::Builder(const Adjustments& adjustments,
                                  const std::optional<Lora>& lora) const {
   return [config = config_, family = &family_, adjustments, lora](const TensorType& input) {
     std::unique_ptr<Module> model = family->build(config, adjustments, input);
-    if (lora) AddAdapters(*model, *lora, adjustments.classes > 0 ? family->classifier : "lm_head");
+    if (lora)
+      AddAdapters(*model, *family, *lora, adjustments.classes > 0 ? family->classifier : "lm_head");
     return model;
   };
 }
@@ -120,7 +121,7 @@ std::optional<std::string> Pretrained::NameInFiles(const std::string& tensor) co
   const std::string old = absl::StrReplaceAll(
       tensor, {{"LayerNorm.weight", "LayerNorm.gamma"}, {"LayerNorm.bias", "LayerNorm.beta"}});
   for (const std::string& name : {tensor, old}) {
-    const std::string bare(absl::StripPrefix(name, absl::StrCat(family_.backbone, ".")));
+    std::string bare(absl::StripPrefix(name, absl::StrCat(family_.backbone, ".")));
     if (weights_.Find(name) != nullptr) return name;
     if (weights_.Find(bare) != nullptr) return bare;
   }

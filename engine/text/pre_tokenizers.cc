@@ -119,7 +119,7 @@ PreTokenizer MakePreTokenizer(const nlohmann::json& spec) {
     const std::string word = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control})";
     return Splitter(Pattern::Regex("[" + word + "]+|[^" + word + R"(\s]+)"), "Removed", true);
   }
-  const PreTokenizer at_spaces = Splitter(Pattern::Regex(R"(\s+)"), "Removed");
+  PreTokenizer at_spaces = Splitter(Pattern::Regex(R"(\s+)"), "Removed");
   if (type == "WhitespaceSplit") return at_spaces;
   if (type == "BertPreTokenizer")
     return InTurn({at_spaces, Splitter(Pattern::Regex(kPunctuation), "Isolated")});

@@ -132,8 +132,7 @@ void HubClient::Download(const HubFile& file, const std::string& title,
     if (offset < have) std::filesystem::resize_file(path, offset);
     have = offset + std::ssize(bytes);
     if (file.size >= 0 && have > file.size) throw Failure(title, " is longer than the hub said");
-    if (!out.write(bytes.data(), std::ssize(bytes)).flush())
-      throw SystemFailure("cannot write ", path);
+    if (!(out << bytes).flush()) throw SystemFailure("cannot write ", path);
     progress.Show(have);
   };
   int64_t furthest = have;

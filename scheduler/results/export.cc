@@ -35,18 +35,21 @@ class Exporter {
     constexpr std::string_view kPeftPrefix = "base_model.model.";
     std::vector<NamedTensorType> saved;
     std::vector<std::string> adapted;
+    std::map<std::string, std::string> own_names;
     for (const auto& [name, type] : tensors_) {
-      if (name.ends_with(kLoraUp)) adapted.emplace_back(absl::StripSuffix(name, kLoraUp));
+      const std::string theirs = run_.model().pretrained().value().family().NameOnceLoaded(name);
+      if (name.ends_with(kLoraUp)) adapted.emplace_back(absl::StripSuffix(theirs, kLoraUp));
       if (!run_.HasSaved(name)) continue;
       if (run_.model().IsBase(name)) {
         throw BadInput("the base model lacks ", name,
                        ", which an adapter cannot carry. Add --merge");
       }
-      saved.push_back({absl::StrCat(kPeftPrefix, name), type});
+      saved.push_back({absl::StrCat(kPeftPrefix, theirs), type});
+      own_names[saved.back().name] = name;
     }
     WriteSafetensors(folder_ / "adapter_model.safetensors", saved,
                      [&](const std::string& name, int64_t offset, std::span<std::byte> to) {
-                       weights_(name.substr(kPeftPrefix.size()), offset, to);
+                       weights_(own_names.at(name), offset, to);
                      });
     WriteJson("adapter_config.json", AdapterConfigJson(run_, adapted));
   }

@@ -14,7 +14,14 @@ TEMPLATES = {
     file.stem: file for file in Path(os.environ.get("LOCKSTEP_TRL", "/none")).rglob("*.jinja")
 }
 PROMISED = ["smollm2", "llama3", "llama3_1", "llama3_2", "qwen2", "qwen2_5", "qwen3"]
-MARKS = "<|im_end|> <|im_start|> <|eot_id|> <|start_header_id|> <|end_header_id|> <s>".split()
+MARKS = [
+    "<|im_end|>",
+    "<|im_start|>",
+    "<|eot_id|>",
+    "<|start_header_id|>",
+    "<|end_header_id|>",
+    "<s>",
+]
 LENGTH = 4000
 
 pytestmark = pytest.mark.skipif(

@@ -33,7 +33,7 @@ def test_with_small_models_under_the_published_names(tmp_path, hub):
         EXAMPLES, (save_chat_model, save_text_encoder, save_image_model), strict=True
     ):
         published = re.search(
-            r"from: ([^\s,]+)", (ROOT / "examples" / name / "job.yaml").read_text()
+            r"from: ([^\s,}]+)", (ROOT / "examples" / name / "job.yaml").read_text()
         )
         save(tmp_path / name)
         hub.models[published[1]] = tmp_path / name

@@ -65,6 +65,15 @@ def test_frozen_weights_have_no_state_and_are_not_saved_but_a_resume_finds_them(
     tuning.assert_losses_match(run)
 
 
+def test_targets_have_the_names_that_transformers_shows_and_not_those_in_its_files(tunings):
+    job = copy.deepcopy(tunings("vit").job)
+    job["model"]["lora"]["targets"] = ["layers.1.attention.q_proj"]
+    adapter = export(launch(job, tunings("vit").folder / "targeted"))
+    assert with_adapter(tunings("vit"), adapter).targeted_module_names == [
+        "vit.layers.1.attention.q_proj"
+    ]
+
+
 def test_a_target_that_is_no_layer_is_answered_with_those_that_are(tunings):
     job = copy.deepcopy(tunings("gpt2").job)
     job["model"]["lora"]["targets"] = "q_proj"

@@ -27,9 +27,10 @@ SCRIPTS = [
 ]
 SPACES = [" "] * 20 + ["", "  ", "\t", "\n", "\r\n", " \n\n ", "\xa0", "\u2003", "\u3000", "\u200b"]
 ODDITIES = (
-    "it's I'LL we'Ve 12345678 3.14 ½ ﬁ İstanbul ΟΔΟΣ Straße e\u0301 \x00 \x1c \x85 \ufffd \ufeff ▁ ##"
-    " 👨\u200d👩\u200d👧 🇫🇷 ❤️ <|endoftext|> <|im_start|> [MASK] [CLS] <s> </s> <mask> Lockstep Locksteps"
-).split(" ")
+    "it's I'LL we'Ve 12345678 3.14 ½ ﬁ İstanbul ΟΔΟΣ Straße e\u0301"
+    " \x00 \x1c \x85 \ufffd \ufeff ▁ ## 👨\u200d👩\u200d👧 🇫🇷 ❤️"
+    " <|endoftext|> <|im_start|> [MASK] [CLS] <s> </s> <mask> Lockstep Locksteps"
+)
 # The patterns that Llama 3's and Qwen's tokenizer.json split text by differ only in digits.
 WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*"
@@ -44,7 +45,7 @@ def varied_lines(count=10_000):
 
     def word():
         if draw.random() < 0.3:
-            return draw.choice(ODDITIES)
+            return draw.choice(ODDITIES.split(" "))
         if draw.random() < 0.4:
             return draw.choice(code).strip()[:20]
         low, high = draw.choice(SCRIPTS)

@@ -136,7 +136,7 @@ bool Test(const std::string& name, const Value& value, const Arguments& argument
 Value Method(const std::string& name, const Value& value, const Arguments& arguments) {
   if (!value.json().is_object()) return TextMethod(name, value.text(), arguments);
   if (name == "get") {
-    const Value found = value.At(arguments.Get(0));
+    Value found = value.At(arguments.Get(0));
     if (found.defined()) return found;
     return arguments.Get(1).defined() ? arguments.Get(1) : Value(nullptr);
   }

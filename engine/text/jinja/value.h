@@ -25,6 +25,7 @@ class Value {
   Value() = default;  // Undefined.
   template <typename T>
     requires std::is_constructible_v<Json, T>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): only some types can be moved into JSON.
   Value(T json) : json_(std::make_shared<const Json>(std::move(json))) {}
 
   bool defined() const { return json_ != nullptr; }

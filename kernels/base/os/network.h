@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-struct sockaddr_storage;
+struct sockaddr_storage;  // NOLINT(readability-identifier-naming): the system's.
 
 // Names, addresses and routes. An "address" is numeric: IPv4 or IPv6, with no port.
 namespace lockstep {
