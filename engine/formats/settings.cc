@@ -71,6 +71,15 @@ std::vector<int64_t> Settings::Sizes(const std::string& key, int64_t most) const
   return *value;
 }
 
+std::optional<int64_t> Settings::Index(const std::string& key, int64_t count) const {
+  const nlohmann::json* value = Find(key);
+  if (value == nullptr) return std::nullopt;
+  if (!value->is_number_integer() || value->get<int64_t>() < -count ||
+      value->get<int64_t>() >= count)
+    throw Refusal(key, absl::StrCat("but must be a whole number below ", count));
+  return (value->get<int64_t>() + count) % count;
+}
+
 double Settings::Positive(const std::string& key, double fallback) const {
   const nlohmann::json* value = Find(key);
   if (value == nullptr ? fallback <= 0 : !value->is_number() || *value <= 0)

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,8 @@ class Settings {
   // From 1 to `most`.
   int64_t Size(const std::string& key, int64_t fallback, int64_t most = 10'000'000) const;
   std::vector<int64_t> Sizes(const std::string& key, int64_t most) const;
+  // One of `count` places. As in Python, a negative one counts from the end.
+  std::optional<int64_t> Index(const std::string& key, int64_t count) const;
   double Positive(const std::string& key, double fallback) const;
   double Rate(const std::string& key, double fallback) const;  // From 0 to below 1.
   bool Flag(const std::string& key, bool fallback) const;

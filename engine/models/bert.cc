@@ -10,7 +10,7 @@ namespace {
 class BertEmbeddings : public Module {
  public:
   BertEmbeddings(const Settings& settings, const EncoderConfig& config)
-      : words_(AddTable("word_embeddings", settings.Size("vocab_size", 30522), config)),
+      : words_(AddWords(settings, config)),
         positions_(
             AddTable("position_embeddings", settings.Size("max_position_embeddings", 512), config)),
         types_(AddTable("token_type_embeddings", settings.Size("type_vocab_size", 2), config)),
@@ -20,6 +20,12 @@ class BertEmbeddings : public Module {
  private:
   const nn::Embedding& AddTable(std::string name, int64_t rows, const EncoderConfig& config) {
     return Add<nn::Embedding>(std::move(name), rows, config.width, PublishedWeights());
+  }
+
+  const nn::Embedding& AddWords(const Settings& settings, const EncoderConfig& config) {
+    const int64_t vocab = settings.Size("vocab_size", 30522);
+    return Add<nn::Embedding>("word_embeddings", vocab, config.width, PublishedWeights(),
+                              settings.Index("pad_token_id", vocab).value_or(0));
   }
 
   // The first rows, unless the data says which.

@@ -145,7 +145,7 @@ class Llama : public TokenModel {
   explicit Llama(const LlamaConfig& config)
       : config_(config),
         tokens_(Add<nn::Embedding>("model.embed_tokens", config.vocab, config.width,
-                                   PublishedWeights())) {
+                                   PublishedWeights(), config.padding_token)) {
     for (int64_t i = 0; i < config.layers; ++i)
       layers_.push_back(&Add<LlamaLayer>(absl::StrCat("model.layers.", i), config));
     layers_.push_back(&Add<nn::RmsNorm>("model.norm", config.width, config.norm_epsilon));
@@ -227,6 +227,7 @@ std::unique_ptr<Module> BuildPublishedLlama(const Settings& config, const Adjust
                        .classes = adjustments.classes};
   if (config.Has("head_dim") || type == "qwen3")
     llama.head_size = config.Size("head_dim", 128, kWidest);
+  llama.padding_token = config.Index("pad_token_id", llama.vocab);
   ReadRope(config, llama);
   return BuildModel(llama, input);
 }

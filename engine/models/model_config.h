@@ -107,6 +107,7 @@ struct LlamaConfig {
 
   // What a published model may add.
   std::optional<int64_t> head_size;  // By default, the width over the heads.
+  std::optional<int64_t> padding_token;
   RopeScaling rope_scaling;
   bool qkv_bias = false;
   bool out_bias = false;

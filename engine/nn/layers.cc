@@ -110,10 +110,19 @@ RmsNorm::RmsNorm(int64_t features, double epsilon)
 
 Tensor RmsNorm::Forward(const Tensor& x) const { return lockstep::RmsNorm(x, weight_, epsilon_); }
 
-Embedding::Embedding(int64_t rows, int64_t features, Initializer initializer)
-    : weight_(AddParameter("weight", {rows, features}, std::move(initializer))) {}
+Embedding::Embedding(int64_t rows, int64_t features, Initializer initializer,
+                     std::optional<int64_t> padding)
+    : weight_(AddParameter("weight", {rows, features}, std::move(initializer))),
+      padding_(padding) {}
 
-Tensor Embedding::Forward(const Tensor& indices) const { return Gather(weight_, indices); }
+Tensor Embedding::Forward(const Tensor& indices) const {
+  Tensor rows = Gather(weight_, indices);
+  if (!padding_) return rows;
+  Shape column = indices.shape();
+  column.push_back(1);
+  return Where(Equal(Reshape(indices, column), static_cast<double>(*padding_)), StopGradient(rows),
+               rows);
+}
 
 Tensor Dropout::Forward(const Tensor& x) const { return training() ? lockstep::Dropout(x, p_) : x; }
 

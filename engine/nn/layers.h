@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 #include "engine/nn/module.h"
 
@@ -100,13 +101,16 @@ class RmsNorm : public Module {
 
 class Embedding : public Module {
  public:
-  Embedding(int64_t rows, int64_t features, Initializer initializer);
+  // Looking up the row `padding` gives it no gradient.
+  Embedding(int64_t rows, int64_t features, Initializer initializer,
+            std::optional<int64_t> padding = {});
   const Tensor& weight() const { return weight_; }
 
  private:
   Tensor Forward(const Tensor& indices) const override;
 
   const Tensor& weight_;
+  std::optional<int64_t> padding_;
 };
 
 class Dropout : public Module {

@@ -41,9 +41,11 @@ SMALL_MODELS = {
     "llama": (LANGUAGE, hf.LlamaConfig(**DECODER)),
     "llama3": (
         LANGUAGE,
-        hf.LlamaConfig(**DECODER, rope_parameters=LLAMA3_ROPE, tie_word_embeddings=True),
+        hf.LlamaConfig(
+            **DECODER, rope_parameters=LLAMA3_ROPE, tie_word_embeddings=True, pad_token_id=1
+        ),
     ),
-    "qwen2": (LANGUAGE, hf.Qwen2Config(**DECODER)),
+    "qwen2": (LANGUAGE, hf.Qwen2Config(**DECODER, pad_token_id=2)),
     "qwen3": (LANGUAGE, hf.Qwen3Config(**DECODER, head_dim=16)),
     "llama-classifier": (TEXTS, hf.LlamaConfig(**DECODER, num_labels=3, pad_token_id=0)),
     "bert": (TEXTS, hf.BertConfig(**SIZES, vocab_size=VOCAB, num_labels=3)),
@@ -128,7 +130,7 @@ def masking_padding(model):
 class FineTuning(Experiment):
     """`source` is what the job's `from` names. Other keywords are keys under `model`."""
 
-    def __init__(self, folder, kind, source, batch=6, **keys):
+    def __init__(self, folder, kind, source, batch=6, side=64, **keys):
         self.folder, self.kind, self.launches = folder, kind, itertools.count()
         self.start = self.prepared(load(kind, source))
         config, count = self.start.config, 5 * batch + 1
@@ -137,7 +139,7 @@ class FineTuning(Experiment):
         elif kind is TEXTS:
             data = LabelledTexts.random(count + 3, 24, config.vocab_size, config.num_labels)
         else:
-            side = getattr(config, "image_size", 64)
+            side = getattr(config, "image_size", side)
             data = images(count + 3, (3, side, side), min(10, config.num_labels))
         self.data, self.eval_data = data.split(count)
         optimizer, steps = RESNET_SETTING if config.model_type == "resnet" else TRANSFORMER_SETTING

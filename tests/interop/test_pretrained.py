@@ -68,7 +68,13 @@ def test_a_small_model_has_the_losses_and_logits_of_transformers(tunings, name, 
 )
 def test_a_published_model_has_the_losses_and_logits_of_transformers(tmp_path, kind, name):
     source = from_hub(name, "*config.json", "model.safetensors")
-    tuning = FineTuning(tmp_path, kind, source, batch=2)
+    # On smaller batches for batch norm, or at the rate of training from nothing, PyTorch's own
+    # losses in f32 and f64 are further apart than the tolerance by the third step.
+    if "resnet" in name:
+        tuning = FineTuning(tmp_path, kind, source, batch=8, side=224)
+    else:
+        tuning = FineTuning(tmp_path, kind, source, batch=2)
+        tuning.job["optimizer"] = {"type": "adamw", "lr": 2e-5}
     tuning.job["model"]["from"] = name
     for layout in ("one-worker", "sharded"):
         assert_trains_and_exports(tuning, layout).drop_state()
