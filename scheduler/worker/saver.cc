@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "kernels/base/file/atomic_file.h"
-#include "kernels/base/host_memory.h"
 #include "kernels/base/os/threads.h"
 #include "kernels/device.h"
 
@@ -57,25 +56,21 @@ Saver::Saver(const proto::Work& work, const StateLayout& live, int rank, Replica
 
 void Saver::Start(const proto::Report::Saved& what, const std::stop_token& stop) {
   AwaitWrite(stop);
-  HostMemory copy;
   try {
-    if (has_room_)
-      copy = AllocateHostMemory(std::max<int64_t>(offsets_.back(), 1), kBufferAlignment);
+    if (has_room_ && !copy_) copy_ = AllocateHostMemory(offsets_.back(), kBufferAlignment);
   } catch (const Error&) {
     has_room_ = false;
   }
-  if (!copy) return Write(what, stop);
-  auto* const bytes = static_cast<std::byte*>(copy.get());
+  if (!copy_) return Write(what, stop);
+  auto* const bytes = static_cast<std::byte*>(copy_.get());
   for (size_t i = 0; i < pieces_.size(); ++i)
     ReadLive(pieces_[i], 0, {bytes + offsets_[i], bytes + offsets_[i + 1]});
-  writer_ = std::jthread([this, what, bytes,
-                          copy = std::move(copy)](const std::stop_token& own_stop) mutable {
+  writer_ = std::jthread([this, what, bytes](const std::stop_token& own_stop) {
     StopPreemptingOnWake();
     const auto read_copy = [&](const std::string& name, int64_t offset, std::span<std::byte> to) {
       std::copy_n(bytes + offsets_[piece_of_.at(name)] + offset, to.size(), to.begin());
     };
     WriteFrom(read_copy, what, own_stop);
-    copy.reset();
   });
 }
 

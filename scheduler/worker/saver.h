@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/training/replica.h"
+#include "kernels/base/host_memory.h"
 #include "proto/job.pb.h"
 #include "scheduler/checkpoint/shard_files.h"
 #include "scheduler/job/scalars.h"
@@ -67,6 +68,7 @@ class Saver {
   std::map<std::string, size_t> piece_of_;
   std::vector<int64_t> offsets_ = {0};  // Of each piece in a copy, and of its end.
   bool has_room_ = false;
+  HostMemory copy_;  // Kept, as new pages can cost a virtual machine fifty times the copying.
   Replica& replica_;
   Uplink& uplink_;
   std::jthread writer_;  // Last, so that it ends first.
