@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Raise it with any change to the tokens that a text gets, or to how they are stored.
-constexpr int kTokenCacheVersion = 1;
+constexpr int kTokenCacheVersion = 2;
 
 // An entry of lines has the tokens, the samples, some texts with zeros between, and then this.
 struct LinesTrailer {

@@ -17,7 +17,7 @@ namespace {
 constexpr size_t kLongestLine = size_t{16} << 20;
 constexpr size_t kBytesAtOnce = size_t{2} << 20;
 
-// Where every tokenizer would start a new word anyway; 0 if the text has no such place.
+// Where a space lies between two words; 0 if the text has no such place.
 size_t LastGapBetweenWords(std::string_view text) {
   for (size_t at = text.rfind(' '); at != std::string_view::npos && at > 0;
        at = text.rfind(' ', at - 1)) {
@@ -31,10 +31,33 @@ size_t LastGapBetweenWords(std::string_view text) {
   return 0;
 }
 
+// The last gap that no token spans, as an added token or a merge of words can; 0 if none is near
+// the end. Whether one does shows in the text around the gap.
+size_t LastCut(std::string_view text, const Tokenizer& tokenizer) {
+  constexpr size_t kAround = 128;
+  constexpr int kMostTries = 64;
+  const auto start_of_character = [&](size_t at) {
+    while (at > 0 && unicode::Continues(text[at])) --at;
+    return at;
+  };
+  size_t gap = start_of_character(text.size() - kAround);
+  for (int i = 0; i < kMostTries && (gap = LastGapBetweenWords(text.substr(0, gap))) > 0; ++i) {
+    const size_t begin = start_of_character(gap - std::min(gap, kAround));
+    const std::string_view around = text.substr(begin, start_of_character(gap + kAround) - begin);
+    if (unicode::FindInvalid(around) != std::string::npos) return gap;  // Its piece is refused.
+    Tokens apart = tokenizer.Encode(around.substr(0, gap - begin));
+    std::ranges::copy(tokenizer.Encode(around.substr(gap - begin), /*continues=*/true),
+                      std::back_inserter(apart));
+    if (apart == tokenizer.Encode(around)) return gap;
+  }
+  return 0;
+}
+
 // Cuts a text into pieces that can be tokenized apart. Its lines end in a line feed alone.
 class TextPieces {
  public:
-  explicit TextPieces(const std::string& path) : path_(path), reader_(path) {}
+  TextPieces(const std::string& path, const Tokenizer& tokenizer)
+      : path_(path), tokenizer_(tokenizer), reader_(path) {}
 
   // Empty at the end.
   std::string Next() {
@@ -43,7 +66,7 @@ class TextPieces {
     for (size_t wanted = kUsual; cut == 0; wanted *= 4) {
       while (pending_.size() < wanted && ReadSome(kUsual)) {
       }
-      cut = pending_.size() < wanted ? pending_.size() : LastGapBetweenWords(pending_);
+      cut = pending_.size() < wanted ? pending_.size() : LastCut(pending_, tokenizer_);
       if (pending_.empty()) return "";
       if (cut == 0 && wanted > kBytesAtOnce) cut = LastCharacter();
     }
@@ -71,6 +94,7 @@ class TextPieces {
   }
 
   const std::string& path_;
+  const Tokenizer& tokenizer_;
   LineReader reader_;
   std::string pending_;
   int64_t line_ = 1;  // That `pending_` starts in.
@@ -191,7 +215,7 @@ class LineIndexer {
 }  // namespace
 
 void TokenizeText(const std::string& path, const TextEncoder& encoder, AtomicFile& tokens) {
-  TextPieces text(path);
+  TextPieces text(path, encoder.tokenizer());
   for (bool continues = false;; continues = true) {
     std::vector<std::string> pieces;
     for (size_t bytes = 0; bytes < kBytesAtOnce; bytes += pieces.back().size()) {

@@ -43,7 +43,9 @@ def write_lines(file, lines):
 
 
 def samples_of(job):
-    probe("samples", job, job.with_suffix(".safetensors"))
+    # Tokens that an earlier build cached would hide a fault of this one.
+    env = {**os.environ, "LOCKSTEP_CACHE": str(job.with_name("cache"))}
+    probe("samples", job, job.with_suffix(".safetensors"), env=env)
     return load_file(job.with_suffix(".safetensors"))
 
 

@@ -1,9 +1,10 @@
 """Token ids are those of Hugging Face's tokenizers."""
 
 import json
+import random
 
 import pytest
-from tokenizers import Tokenizer, models
+from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers
 
 from commands import from_hub, probe, samples_of, write_job
 from texts import TOKENIZERS, varied_lines
@@ -37,9 +38,7 @@ def test_a_published_tokenizer_gives_the_same_ids(name):
     assert_same_ids(from_hub(name, "tokenizer.json") / "tokenizer.json")
 
 
-@pytest.mark.parametrize("name", ["as-llama3", "as-llama2", "as-mistral", "uncased"])
-def test_a_long_text_has_the_ids_of_one_piece(tmp_path, name):
-    tokenizer, text = TOKENIZERS[name](), "\n".join(varied_lines()).replace("\r", "")
+def assert_same_ids_of_a_book(tmp_path, tokenizer, text):
     tokenizer.save(str(tmp_path / "tokenizer.json"))
     (tmp_path / "book.txt").write_text("Once " + text)
     job = write_job(
@@ -51,6 +50,28 @@ def test_a_long_text_has_the_ids_of_one_piece(tmp_path, name):
     theirs = tokenizer.encode("Once " + text, add_special_tokens=False).ids
     assert len(theirs) - len(ours) <= 50
     assert ours == theirs[: len(ours)]
+
+
+@pytest.mark.parametrize("name", TOKENIZERS)
+def test_a_long_text_has_the_ids_of_one_piece(tmp_path, name):
+    text = "\n".join(varied_lines()).replace("\r", "")
+    assert_same_ids_of_a_book(tmp_path, TOKENIZERS[name](), text)
+
+
+def test_a_long_text_is_not_cut_inside_a_merge_of_words(tmp_path):
+    tokens = ["▁", *"Oncexy", "▁x", "▁y", "▁x▁y"]
+    merges = [("▁", "x"), ("▁", "y"), ("▁x", "▁y")]
+    tokenizer = Tokenizer(models.BPE({token: i for i, token in enumerate(tokens)}, merges))
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(split=False)
+    text = " ".join(random.Random(0).choices(["x y", "c"], [3, 1], k=300_000))
+    assert_same_ids_of_a_book(tmp_path, tokenizer, text)
+
+
+def test_a_long_text_is_not_cut_inside_an_added_token(tmp_path):
+    tokenizer = TOKENIZERS["as-llama3"]()
+    tokenizer.add_tokens(["New York", AddedToken("ends", rstrip=True)])
+    text = " ".join(random.Random(0).choices(["New York", "ends", "in"], k=200_000))
+    assert_same_ids_of_a_book(tmp_path, tokenizer, text)
 
 
 def test_an_unknown_kind_is_refused_by_name(tmp_path):
