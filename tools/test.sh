@@ -26,9 +26,9 @@ run_bazel_tests() {
 # ThreadSanitizer takes the tests tagged "threads", whose threads are all our own: it cannot see
 # into the prebuilt gRPC, Gloo or OpenMP.
 run_sanitized_tests() {
-  local status=0
+  local status=0 options="halt_on_error=1 suppressions='$ROOT/tools/thread_suppressions.txt'"
   (run_bazel_tests --config=sanitize "$@") || status=$?
-  (($# > 0)) || (run_bazel_tests --config=threads) || status=$?
+  (($# > 0)) || (run_bazel_tests --config=threads "--test_env=TSAN_OPTIONS=$options") || status=$?
   return "$status"
 }
 
