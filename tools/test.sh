@@ -28,7 +28,7 @@ run_bazel_tests() {
 run_sanitized_tests() {
   local status=0 options="halt_on_error=1 suppressions='$ROOT/tools/thread_suppressions.txt'"
   (run_bazel_tests --config=sanitize "$@") || status=$?
-  (($# > 0)) || (run_bazel_tests --config=threads "--test_env=TSAN_OPTIONS=$options") || status=$?
+  (($# > 0)) || (TSAN_OPTIONS=$options run_bazel_tests --config=threads) || status=$?
   return "$status"
 }
 
