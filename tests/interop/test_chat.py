@@ -121,6 +121,21 @@ def test_only_answers_and_their_ends_have_a_loss(tmp_path, tokenizer, name, trai
     assert trained == "".join(word + end for word in words)
 
 
+BIG = "{% set a = range(9999) %}{% set s = a | join %}{% set ns = namespace(a=a) %}"
+IN_EVERY_TURN = (
+    "{% for i in range(999) %}{% for j in range(999) %}{% STEP %}{% endfor %}{% endfor %}"
+)
+COSTLY_STEPS = [
+    "set b = -1 in a",
+    "set b = s[-1]",
+    "set b = s[:1]",
+    "set b = s | last",
+    "set b = [a]",
+    "set ns.b = 1",
+    "for k in a %}{% break %}{% endfor",
+]
+
+
 @pytest.mark.parametrize(
     ("template", "message"),
     [
@@ -128,6 +143,7 @@ def test_only_answers_and_their_ends_have_a_loss(tmp_path, tokenizer, name, trai
         ("{% include 'other' %}", "include"),
         ("{{ messages | shuffle }}", "shuffle"),
         ("{% for a in range(999) %}{% set b = range(99999) %}{% endfor %}", "too much work"),
+        *((BIG + IN_EVERY_TURN.replace("STEP", step), "too much work") for step in COSTLY_STEPS),
         ("{{ raise_exception('Roles must alternate') }}", "Roles must alternate"),
     ],
 )

@@ -112,8 +112,14 @@ Value Filter(const std::string& name, const Value& value, const Arguments& argum
   if (name == "first" || name == "last")
     return ListOf(value.Elements()).At(name == "first" ? 0 : -1);
   if (name != "length" && name != "count") throw Unsupported("filter", name);
+  if (value.is(&Json::is_structured)) return std::ssize(value.json());
   if (!value.is(&Json::is_string)) return std::ssize(value.Elements());
   return std::ssize(value.text()) - std::ranges::count_if(value.text(), unicode::Continues);
+}
+
+bool WalksCharacters(std::string_view filter) {
+  return filter == "first" || filter == "last" || filter == "join" ||
+         filter.starts_with("select") || filter.starts_with("reject");
 }
 
 bool Test(const std::string& name, const Value& value, const Arguments& arguments) {

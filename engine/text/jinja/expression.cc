@@ -23,13 +23,15 @@ Expression Operation(std::string_view op, Expression a, Expression b) {
   return [op, a = std::move(a), b = std::move(b)](Context& c) {
     const Value left = a(c);
     if (op == "and" || op == "or") return left.IsTrue() == (op == "or") ? left : b(c);
-    return c.Count(Operate(op, left, b(c)));
+    return c.Count(Operate(op, c.Count(left), c.Count(b(c))));
   };
 }
 
 class ExpressionParser {
  public:
   explicit ExpressionParser(Lexer& lexer) : lexer_(lexer) {}
+
+  int parts() const { return parts_; }
 
   Expression Conditional() {
     Expression then = Binary(0);
@@ -97,7 +99,8 @@ class ExpressionParser {
     return [given = std::move(given)](Context& c) {
       Arguments arguments;
       for (const auto& [name, value] : given)
-        (name.empty() ? arguments.positional.emplace_back() : arguments.named[name]) = value(c);
+        (name.empty() ? arguments.positional.emplace_back() : arguments.named[name]) =
+            c.Count(value(c));
       return arguments;
     };
   }
@@ -109,8 +112,12 @@ class ExpressionParser {
       std::string name = lexer_.TakeName();
       value = [is_test, negates, name = std::move(name), value = std::move(value),
                call = ArgumentsIfAny()](Context& c) {
-        return is_test ? Test(name, value(c), call(c)) != negates
-                       : c.Count(Filter(name, value(c), call(c)));
+        const Value given = value(c);
+        if (is_test) return Value(Test(name, given, call(c)) != negates);
+        // Templates ask for the number of messages in every turn.
+        if (name != "length" || given.is(&Json::is_string)) c.Count(given);
+        if (given.is(&Json::is_string) && WalksCharacters(name)) c.CountParts(given.text().size());
+        return c.Count(Filter(name, given, call(c)));
       };
     }
     return value;
@@ -124,7 +131,7 @@ class ExpressionParser {
         return value;
       } else if (std::string name = lexer_.TakeName(); lexer_.Sees("(")) {
         value = [name, value = std::move(value), call = ArgumentsIfAny()](Context& c) {
-          return c.Count(Method(name, value(c), call(c)));
+          return c.Count(Method(name, c.Count(value(c)), call(c)));
         };
       } else {
         value = [key = Value(name), value = std::move(value)](Context& c) {
@@ -142,8 +149,11 @@ class ExpressionParser {
     } while (++count < parts.size() && lexer_.Accept(":"));
     lexer_.Expect("]");
     return [value = std::move(value), parts = std::move(parts), count](Context& c) {
-      return count == 1 ? value(c).At(parts[0](c))
-                        : c.Count(value(c).Slice(parts[0](c), parts[1](c), parts[2](c)));
+      const Value whole = value(c);
+      if (count > 1 || whole.is(&Json::is_string)) c.Count(whole);
+      if (count == 1) return whole.At(parts[0](c));
+      if (whole.is(&Json::is_string)) c.CountParts(whole.text().size());
+      return c.Count(whole.Slice(parts[0](c), parts[1](c), parts[2](c)));
     };
   }
 
@@ -158,7 +168,7 @@ class ExpressionParser {
       std::vector<Value> values;
       values.reserve(parts.size());
       for (const Expression& part : parts) values.push_back(part(c));
-      Value list = ListOf(values);
+      Value list = c.Count(ListOf(values));
       if (!is_object) return list;
       Json object = Json::object();
       for (size_t i = 0; i < values.size(); i += 2) object[values[i].text()] = values[i + 1].json();
@@ -213,18 +223,26 @@ Value* Context::Find(const std::string& name) {
   return nullptr;
 }
 
-Value Context::Count(Value made) {
+void Context::CountParts(size_t parts) {
   constexpr size_t kMostWork = size_t{1} << 30;  // In bytes of text.
-  constexpr size_t kWorkOfElement = 512;
-  if (made.is(&Json::is_string)) work += made.text().size();
-  if (made.is(&Json::is_structured)) work += made.json().size() * kWorkOfElement;
+  constexpr size_t kWorkOfPart = 128;
+  work += parts * kWorkOfPart;
   if (work > kMostWork) throw BadInput("it takes too much work");
-  return made;
+}
+
+Value Context::Count(Value value) {
+  work += value.Weight();
+  CountParts(1);
+  return value;
 }
 
 Expression ParseExpression(Lexer& lexer, bool conditional) {
   ExpressionParser parser(lexer);
-  return conditional ? parser.Conditional() : parser.Binary(0);
+  Expression expression = conditional ? parser.Conditional() : parser.Binary(0);
+  return [expression = std::move(expression), parts = parser.parts()](Context& c) {
+    c.CountParts(parts);
+    return expression(c);
+  };
 }
 
 }  // namespace lockstep::jinja

@@ -19,8 +19,10 @@ struct Context {
   size_t work = 0;
 
   Value* Find(const std::string& name);
-  // Passes on a value that was made, and throws once the rendering has made too much.
-  Value Count(Value made);
+  // Both throw once the rendering has done too much. Count passes on a value that is made or
+  // walked.
+  void CountParts(size_t parts);
+  Value Count(Value value);
 };
 
 using Expression = std::function<Value(Context&)>;

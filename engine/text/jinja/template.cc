@@ -45,6 +45,7 @@ struct Loop {
 
   Flow operator()(Context& c) const {
     std::vector<Value> elements = list(c).Elements();
+    c.CountParts(elements.size());
     std::erase_if(elements, [&](const Value& element) {
       if (!condition) return false;
       Enter(element, c);
@@ -88,6 +89,7 @@ class StatementParser {
     }
     --depth_;
     return [statements = std::move(statements)](Context& c) {
+      c.CountParts(statements.size());
       for (const Statement& statement : statements) {
         if (const Flow flow = statement(c); flow != Flow::kOn) return flow;
       }
@@ -161,7 +163,7 @@ class StatementParser {
         throw BadInput("it sets a member of ", name, ", which is no namespace");
       Json object = target->json();
       object[member] = Nested(value);
-      *target = std::move(object);
+      *target = c.Count(std::move(object));
       return Flow::kOn;
     };
   }

@@ -11,9 +11,11 @@ namespace {
 
 size_t Weigh(const Json& json, int depth) {
   if (depth > 2 * kDeepestJson) throw BadInput("it makes a value that nests too deep");
-  size_t weight = sizeof(Json) + (json.is_string() ? json.get_ref<const std::string&>().size() : 0);
+  constexpr size_t kOfPart = 128;  // With the allocator's share.
+  size_t weight = kOfPart + (json.is_string() ? json.get_ref<const std::string&>().size() : 0);
   if (!json.is_structured()) return weight;
-  for (const Json& part : json) weight += Weigh(part, depth + 1);
+  for (auto item = json.begin(); item != json.end(); ++item)
+    weight += (json.is_object() ? item.key().size() : 0) + Weigh(*item, depth + 1);
   return weight;
 }
 
@@ -26,6 +28,15 @@ bool Contains(const Value& whole, const Value& part) {
   return part.defined() && std::ranges::any_of(whole.Elements(), [&](const Value& element) {
            return element.json() == part.json();
          });
+}
+
+Value CharacterAt(std::string_view text, int64_t index) {
+  if (index < 0) index += std::ssize(text) - std::ranges::count_if(text, unicode::Continues);
+  for (; index > 0 && !text.empty(); --index) unicode::TakeFirst(text);
+  if (index < 0 || text.empty()) return {};
+  std::string character;
+  unicode::Append(unicode::TakeFirst(text), character);
+  return character;
 }
 
 Value Arithmetic(std::string_view op, int64_t a, int64_t b) {
@@ -70,6 +81,8 @@ Value Value::Part(const Json& part) const {
   return value;
 }
 
+size_t Value::Weight() const { return defined() ? Weigh(*json_, 0) : 0; }
+
 bool Value::IsTrue() const {
   if (is(&Json::is_boolean)) return json_->get<bool>();
   if (is(&Json::is_number)) return *json_ != 0;
@@ -108,7 +121,7 @@ Value Value::At(const Value& key) const {
     return found == json_->end() ? Value() : Part(*found);
   }
   if (!key.is(&Json::is_number_integer)) return {};
-  if (json_->is_string()) return ListOf(Elements()).At(key);
+  if (json_->is_string()) return CharacterAt(text(), key.integer());
   const int64_t size = json_->is_array() ? std::ssize(*json_) : 0;
   const int64_t index = key.integer() + (key.integer() < 0 ? size : 0);
   return index < 0 || index >= size ? Value() : Part((*json_)[index]);

@@ -34,6 +34,8 @@ class Value {
   const std::string& text() const;
   int64_t integer() const;
 
+  // About the bytes that it holds, with its parts.
+  size_t Weight() const;
   bool IsTrue() const;
   std::string Printed() const;
   // A list's elements, an object's keys or a text's characters.
@@ -65,6 +67,8 @@ struct Arguments {
 
 // builtins.cc. Each throws for a name that it does not know.
 Value Filter(const std::string& name, const Value& value, const Arguments& arguments);
+// Whether the filter takes a text apart, as it does a list.
+bool WalksCharacters(std::string_view filter);
 bool Test(const std::string& name, const Value& value, const Arguments& arguments);
 Value Method(const std::string& name, const Value& value, const Arguments& arguments);
 // `today` is as YYYY-MM-DD.
