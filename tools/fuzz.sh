@@ -28,7 +28,9 @@ run_fuzzers() {
   mkdir -p "$CACHE/fuzz"
   cd "$CACHE/fuzz" || exit
   # The prebuilt Protobuf grows containers without telling the sanitizer.
-  export ROOT ASAN_OPTIONS=detect_container_overflow=0 UBSAN_OPTIONS=print_stacktrace=1
+  export ROOT ASAN_OPTIONS=detect_container_overflow=0
+  # libFuzzer keeps the input only if GCC's UBSan aborts.
+  export UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
   [[ ! -w /dev/shm ]] || export TMPDIR=/dev/shm
   "$ROOT/build/fuzzer"
   all=(*/)
