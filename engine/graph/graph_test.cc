@@ -64,6 +64,10 @@ TEST(Verifier, NamesThePassAndTheFault) {
               HasSubstr("placement of %0"));
 }
 
+TEST(Placement, RefusesNegativeBounds) {
+  EXPECT_THAT(ErrorOf([] { Bounds::Of({0, INT64_MIN, 4}); }), HasSubstr("are negative"));
+}
+
 TEST(Placement, ASplitPassesThroughMergesAndSplitsOfDimensions) {
   const Placement heads = {Placement::Kind::kSharded, 2, 1, Bounds::Of({0, 2, 3, 4})};
   const Placement fused = {Placement::Kind::kSharded, 1, 3, Bounds::Of({0, 16, 24, 32})};

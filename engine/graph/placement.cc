@@ -28,7 +28,10 @@ Bounds::Bounds(int64_t units, int parts, int64_t unit) : parts_(parts), units_(u
 
 Bounds Bounds::Of(const std::vector<int64_t>& list) {
   int64_t unit = 0;
-  for (int64_t bound : list) unit = std::gcd(unit, bound);
+  for (const int64_t bound : list) {
+    if (bound < 0) throw BadInput("the bounds ", ToString(list), " are negative");
+    unit = std::gcd(unit, bound);
+  }
   unit = std::max<int64_t>(unit, 1);
   const Bounds bounds(list.empty() ? 0 : list.back() / unit, static_cast<int>(list.size()) - 1,
                       unit);
