@@ -143,12 +143,17 @@ TEST_F(Checkpoints, AWorkerWithNoRoomForACopyWritesFromItsLiveState) {
                                         "optimizer={type: adamw}",
                                         "cluster={workers: 1, threads: 1, memory: 215MiB}",
                                         "train.steps=3", "checkpoint={every: 1, keep: 2}"};
+  const auto expect_within_limit = [] {
+#ifndef __SANITIZE_ADDRESS__  // It adds its own.
+    EXPECT_LT(Status().at("workers").at(0).at("peak_bytes"), 215 << 20);
+#endif
+  };
   Train(job);
-  EXPECT_LT(Status().at("workers").at(0).at("peak_bytes"), 215 << 20);
+  expect_within_limit();
   Unfinish();
   fs::remove_all(TestPath("run/checkpoints/step-3"));
   FinishLikeAnUnbrokenRun(job);
-  EXPECT_LT(Status().at("workers").at(0).at("peak_bytes"), 215 << 20);
+  expect_within_limit();
 }
 
 TEST_F(Checkpoints, AFullDiskKeepsTheLastOneWarnsAndGoesOn) {

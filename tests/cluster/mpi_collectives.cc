@@ -57,6 +57,10 @@ void CheckAll(int rank) {
 }  // namespace
 }  // namespace lockstep
 
+// Open MPI leaks, partly from modules that it has unloaded and that no suppression can name.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): LeakSanitizer's hook.
+extern "C" int __lsan_is_turned_off() { return 1; }
+
 int main() {
   try {
     const char* rank = std::getenv("OMPI_COMM_WORLD_RANK");
