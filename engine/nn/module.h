@@ -46,6 +46,11 @@ class Module {
   Tensor operator()(const Tensor& x) const;
   // For a whole model, on the inputs of its data. Most take one, whatever its name.
   virtual Tensor Run(const NamedTensors& inputs) const;
+  // A whole model's loss, in place of the job's; undefined if it has none. A scalar is the mean
+  // over the batch's samples. Any other tensor holds terms, of which the job takes the mean.
+  virtual Tensor OwnLoss(const NamedTensors& /*inputs*/, const Tensor& /*targets*/) const {
+    return {};
+  }
 
   // Every module below this one, parents first, by its dotted path.
   std::vector<std::pair<std::string, Module*>> Descendants();

@@ -1,4 +1,5 @@
 #include "engine/ops/definition.h"
+#include "engine/ops/indexing.h"
 
 namespace lockstep {
 namespace {
@@ -11,6 +12,9 @@ const OpDef& kScatterAdd = RegisterOp({
       Expect(call, IsFloatOfRank(rows, 2) && IsIndexVector(call.inputs[1], rows.shape[0]),
              "a matrix and an index for each row");
       return {{rows.dtype, {call.attributes.Int("rows"), rows.shape[1]}}};
+    },
+    .gradient = [](const GradientArgs& g) -> Tensors {
+      return {Gather(g.output_grad, g.inputs[1])};
     },
     .sharding = [](const OpCall& call) { return Einsum("nc,n->vc", call); },
     .generator = true,
@@ -31,10 +35,9 @@ const OpDef& kGather = RegisterOp({
              "a matrix and integer indices");
       return {{table.dtype, {count, table.shape[1]}}};
     },
-    .gradient =
-        [](const GradientArgs& g) {
-          return Apply(kScatterAdd, {g.output_grad, g.inputs[1]}, {{"rows", g.inputs[0].size(0)}});
-        },
+    .gradient = [](const GradientArgs& g) -> Tensors {
+      return {ScatterAdd(g.output_grad, g.inputs[1], g.inputs[0].size(0))};
+    },
     .sharding = [](const OpCall& call) { return Einsum("vc,n->nc", call); },
     .needs_origin = true,
     .indices = 1,
@@ -42,6 +45,10 @@ const OpDef& kGather = RegisterOp({
 });
 
 }  // namespace
+
+Tensor ScatterAdd(const Tensor& rows, const Tensor& indices, int64_t count) {
+  return Apply(kScatterAdd, {rows, indices}, {{"rows", count}})[0];
+}
 
 Tensor Gather(const Tensor& table, const Tensor& indices) {
   const Tensor rows = Apply(kGather, {table, Reshape(indices, {indices.elements()})})[0];

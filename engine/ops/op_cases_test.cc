@@ -1,7 +1,9 @@
 #include "engine/ops/op_cases_test.h"
 
-#include "engine/ops/ops.h"
+#include "engine/ops/composed.h"
+#include "engine/ops/indexing.h"
 #include "engine/ops/random.h"
+#include "engine/ops/windows.h"
 
 namespace lockstep {
 namespace {
@@ -182,6 +184,55 @@ OpExample DrawDropout(Draws& d, DType dtype) {
           }};
 }
 
+OpExample DrawSlicing(Draws& d, DType dtype) {
+  const int64_t step = d.Int(1, 3) * (d.Flip() ? 1 : -1);
+  const auto mode = static_cast<PadMode>(d.Int(0, 3));
+  const int64_t before = d.Int(-1, 3);
+  return {{d.Values({dtype, {d.Size(), 7, 2}})}, [=](const Tensors& x) {
+            const Tensor chosen = StridedSlice(x[0], 1, step > 0 ? 0 : 6, 3, step);
+            return Triangle(CumSum(Pad(chosen, 1, before, 2, mode), 1), Half::kUpper, -2) *
+                   Literal({dtype, {2}}, {0.5, -3});
+          }};
+}
+
+OpExample DrawIndexing(Draws& d, DType dtype) {
+  const int64_t count = d.Size();
+  const TensorType indices = {DType::kI64, {count}};
+  return {{d.Values({dtype, {3, 2, 2}}), d.Values(indices, -3, 3), d.Values(indices, -2, 2),
+           d.Values({dtype, {count, 2}})},
+          [](const Tensors& x) {
+            const Tensor put = IndexPut(x[0], {x[1], x[2]}, x[3]);
+            return Take(IndexAdd(put, {x[2], x[2]}, Index(x[0], {x[1], x[2]})), 1, x[2]);
+          }};
+}
+
+OpExample DrawWindows(Draws& d, DType dtype) {
+  const int64_t axes = d.Int(1, 3);
+  Shape image = {2, 2};
+  Shape filter = {2, 1};
+  Pooling pooling = {d.Flip() ? kernel::PoolMode::kMax : kernel::PoolMode::kAverage,
+                     Shape(axes, 2),
+                     {},
+                     d.Flip(),
+                     d.Flip()};
+  Sliding& sliding = pooling.sliding;
+  for (int64_t i = 0; i < axes; ++i) {
+    image.push_back(3);
+    filter.push_back(2);
+    sliding.stride.push_back(d.Int(1, 2));
+    sliding.dilation.push_back(d.Int(1, 2));
+    sliding.before.push_back(d.Int(0, 1));
+    sliding.after.push_back(d.Int(0, 1));
+  }
+  const int64_t kind = d.Int(0, 2);
+  return {{d.Values({dtype, image}), d.Values({dtype, filter}), d.Values({dtype, {2}})},
+          [=](const Tensors& x) {
+            if (kind == 0) return PoolWindows(x[0], pooling);
+            return (kind == 1 ? Convolve : ConvolveTransposed)(x[0], x[1], x[2], pooling.sliding,
+                                                               2);
+          }};
+}
+
 }  // namespace
 
 std::vector<OpCase> OpCases() {
@@ -229,6 +280,15 @@ std::vector<OpCase> OpCases() {
       AttentionCase("attention_with_dropout", 0.3),
       {"cross_entropy", DrawCrossEntropy},
       {"dropout", DrawDropout},
+      UnaryCase("erf", Erf),
+      UnaryCase("expm1", Expm1),
+      UnaryCase("softplus", Softplus),
+      ReductionCase("min", Min, 1),
+      ReductionCase("prod", Prod, 0),
+      ReductionCase("log_sum_exp", LogSumExp, 1),
+      {"slicing", DrawSlicing},
+      {"indexing", DrawIndexing},
+      {"windows", DrawWindows},
   };
 }
 

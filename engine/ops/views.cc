@@ -233,13 +233,4 @@ Tensor Concat(const Tensors& parts, int64_t axis) {
   return Apply(kConcat, parts, {{"axis", parts[0].Axis(axis)}})[0];
 }
 
-// By doubling, so that devices need no kernel for it.
-Tensor Iota(DType dtype, int64_t size) {
-  Tensor counted = Full({dtype, {1}}, 0);
-  while (counted.size(0) < size) {
-    counted = Concat({counted, counted + static_cast<double>(counted.size(0))}, 0);
-  }
-  return Slice(counted, 0, 0, size);
-}
-
 }  // namespace lockstep

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "engine/ops/indexing.h"
 #include "engine/ops/placement_ops.h"
 #include "engine/ops/registry.h"
 #include "engine/passes/ports.h"
@@ -91,6 +92,8 @@ class LayoutChooser {
         AddScatterTerms(node);
       } else if (node.op->collective) {
         AddRowExchange(node);
+      } else if (IsOp(&node, "literal")) {
+        AddLiteral(node);
       } else if (node.op->view != nullptr) {
         AddViews(node);
       } else if (node.op->kernel != nullptr) {
@@ -190,6 +193,16 @@ class LayoutChooser {
       if (copy.desc.SameLayout(desc)) return {copy.address, desc};
     }
     return copies_[value].emplace_back(Converted(values_[value], desc));
+  }
+
+  void AddLiteral(const Node& node) {
+    const TensorType& type = graph_.type(node.outputs[0]);
+    const int block = NewBlock(std::max<int64_t>(type.bytes(), 1), "$literal");
+    std::vector<std::byte>& bytes = list_.blocks[block].literal;
+    bytes.resize(list_.blocks[block].bytes);
+    for (int64_t i = 0; double value : LiteralValues(graph_.CallOf(node)))
+      StoreElement(type.dtype, bytes.data(), i++, value);
+    values_[node.outputs[0]] = {{block}, RowMajorOf(type)};
   }
 
   void AddViews(const Node& node) {

@@ -33,7 +33,13 @@ Executable::Executable(const Graph& graph, Device& device, bool reproducible)
       list_(Lower(graph, device, reproducible)),
       plan_(PlanMemory(list_)),
       kernels_(list_.steps.size()),
-      tickets_(list_.blocks.size()) {
+      tickets_(list_.blocks.size()),
+      literals_(list_.blocks.size()) {
+  for (size_t i = 0; i < literals_.size(); ++i) {
+    if (list_.blocks[i].literal.empty()) continue;
+    literals_[i] = device.Allocate(list_.blocks[i].bytes);
+    device.Write(literals_[i]->buffer(), list_.blocks[i].literal);
+  }
   for (size_t i = 0; i < kernels_.size(); ++i) {
     Step& step = list_.steps[i];
     if (step.kind != Step::Kind::kKernel) continue;
@@ -49,13 +55,15 @@ Executable::Executable(const Graph& graph, Device& device, bool reproducible)
 
 void Executable::Bind(Buffer arena,
                       const std::function<Buffer(const std::string& port)>& find_port) {
+  const auto start_of = [&](int index) {
+    const Block& block = list_.blocks[index];
+    if (literals_[index]) return literals_[index]->buffer();
+    return block.in_arena() ? arena + plan_.offsets[index] : find_port(block.name);
+  };
   const auto resolve = [&](const std::vector<Address>& addresses) {
     std::vector<Buffer> buffers;
-    for (const auto& [index, offset] : addresses) {
-      const Block& block = list_.blocks[index];
-      buffers.push_back((block.in_arena() ? arena + plan_.offsets[index] : find_port(block.name)) +
-                        offset);
-    }
+    buffers.reserve(addresses.size());
+    for (const auto& [index, offset] : addresses) buffers.push_back(start_of(index) + offset);
     return buffers;
   };
   Binding& binding = bindings_.emplace_back();

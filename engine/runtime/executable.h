@@ -56,9 +56,10 @@ class Executable {
   Device& device_;
   StepList list_;
   MemoryPlan plan_;
-  std::vector<std::unique_ptr<Kernel>> kernels_;  // By step.
-  std::vector<Communicator*> communicators_;      // By step, from the first run.
-  std::vector<Communicator::Ticket> tickets_;     // By block.
+  std::vector<std::unique_ptr<Kernel>> kernels_;       // By step.
+  std::vector<Communicator*> communicators_;           // By step, from the first run.
+  std::vector<Communicator::Ticket> tickets_;          // By block.
+  std::vector<std::unique_ptr<Allocation>> literals_;  // By block.
   std::deque<Binding> bindings_;
   int64_t scratch_bytes_ = 0;
   int64_t sent_bytes_ = 0;  // In each run.

@@ -18,6 +18,7 @@ struct Block {
   std::string name;
   bool is_spent =
       false;  // A port that nothing reads after this run, and that it may so write over.
+  std::vector<std::byte> literal;  // If it has any, the block is no port, and always holds them.
 
   bool in_arena() const { return name.empty(); }
 };

@@ -16,6 +16,8 @@ thread_local Trace* current_trace = nullptr;
 
 Trace::Trace() : id_(++last_trace_id), current_(current_trace, this) {}
 
+Untraced::Untraced() : Scoped(current_trace, static_cast<Trace*>(nullptr)) {}
+
 Trace* Trace::Current() { return current_trace; }
 
 Tensor Trace::Input(const std::string& name, const TensorType& type, const Placement& placement) {

@@ -35,4 +35,10 @@ class Trace {
   Scoped<Trace*> current_;
 };
 
+// While it lives, ops run at once, even within a trace.
+class Untraced : Scoped<Trace*> {
+ public:
+  Untraced();
+};
+
 }  // namespace lockstep

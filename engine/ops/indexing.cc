@@ -1,0 +1,123 @@
+// Rearrangements by tensors of indices, all as gathers and scatters of rows.
+#include "engine/ops/indexing.h"
+
+#include <bit>
+
+#include "kernels/base/error.h"
+
+namespace lockstep {
+namespace {
+
+Tensor FromTheFront(const Tensor& indices, int64_t size) {
+  if (IsFloat(indices.dtype()) || indices.dtype() == DType::kBool)
+    throw BadInput("indices must be integers, not ", ToString(indices.type()));
+  const Tensor wide = Cast(indices, std::max(indices.dtype(), DType::kI32));
+  return Where(Less(wide, 0), wide + static_cast<double>(size), wide);
+}
+
+// Of the matrix whose rows are x's leading axes. They are negative where an index is out of range.
+Tensor RowsNamedBy(const Tensor& x, const Tensors& indices) {
+  if (indices.empty() || std::ssize(indices) > x.rank())
+    throw BadInput(ToString(x.type()), " cannot take ", indices.size(), " indices");
+  Tensor rows = FromTheFront(indices[0], x.size(0));
+  for (int64_t axis = 1; axis < std::ssize(indices); ++axis) {
+    const auto size = static_cast<double>(x.size(axis));
+    const Tensor index = FromTheFront(indices[axis], x.size(axis));
+    rows =
+        Where(LessEqual(0, index) * Less(index, size), Cast(rows, DType::kI64) * size + index, -1);
+  }
+  return rows;
+}
+
+// The kernels take only floats.
+Tensor AsFloats(const Tensor& x) {
+  return IsFloat(x.dtype()) ? x : Cast(x, x.dtype() < DType::kI32 ? DType::kF32 : DType::kF64);
+}
+
+Shape IndexedShape(const Tensor& x, const Tensors& indices, const Tensor& rows) {
+  Shape shape = rows.shape();
+  shape.insert(shape.end(), x.shape().begin() + std::ssize(indices), x.shape().end());
+  return shape;
+}
+
+struct Writes {
+  Tensor table;
+  Tensor rows;    // A vector.
+  Tensor values;  // A row for each.
+};
+
+Writes WritesOf(const Tensor& x, const Tensors& indices, const Tensor& values) {
+  const Tensor rows = RowsNamedBy(x, indices);
+  const Tensor all = BroadcastTo(Cast(values, x.dtype()), IndexedShape(x, indices, rows));
+  return {AsFloats(ToMatrix(x, std::ssize(indices))), Reshape(rows, {rows.elements()}),
+          AsFloats(ToMatrix(all, rows.rank()))};
+}
+
+// A column: whether no later index names the same row. Bit by bit of their positions, an index
+// drops out if a rival has a bit that it lacks.
+Tensor IsLastOfItsRow(const Tensor& rows, int64_t count) {
+  const int64_t writes = rows.size(0);
+  Tensor position = Unsqueeze(Iota(DType::kI64, writes), 1);
+  Tensor stays = Full({DType::kBool, {writes, 1}}, 1);
+  for (uint64_t bit = std::bit_floor<uint64_t>(writes); bit > 0; bit /= 2) {
+    const Tensor has = LessEqual(static_cast<double>(bit), position);
+    position = Where(has, position - static_cast<double>(bit), position);
+    const Tensor rivals = Gather(ScatterAdd(Cast(stays * has, DType::kF32), rows, count), rows);
+    stays = stays * Maximum(has, Equal(rivals, 0));
+  }
+  return stays;
+}
+
+}  // namespace
+
+Tensor Index(const Tensor& x, const Tensors& indices) {
+  const Tensor rows = RowsNamedBy(x, indices);
+  const Tensor found = Gather(AsFloats(ToMatrix(x, std::ssize(indices))), rows);
+  return Cast(Reshape(found, IndexedShape(x, indices, rows)), x.dtype());
+}
+
+Tensor Take(const Tensor& x, int64_t axis, const Tensor& indices) {
+  axis = x.Axis(axis);
+  const Tensor found = Index(MoveAxis(x, axis, 0), {indices});
+  Axes order;
+  for (int64_t i = 0; i < found.rank(); ++i) {
+    const bool is_chosen = i >= axis && i < axis + indices.rank();
+    order.push_back(i < axis ? indices.rank() + i : i - (is_chosen ? axis : 0));
+  }
+  return Permute(found, order);
+}
+
+Tensors IndicesAlong(const Tensor& indices, int64_t axis) {
+  Tensors all;
+  for (int64_t i = 0; i < indices.rank(); ++i) {
+    Shape shape(indices.rank(), 1);
+    shape[i] = indices.size(i);
+    all.push_back(i == indices.Axis(axis) ? indices : Reshape(Iota(DType::kI64, shape[i]), shape));
+  }
+  return all;
+}
+
+Tensor TakeAlong(const Tensor& x, int64_t axis, const Tensor& indices) {
+  bool fits = indices.rank() == x.rank();
+  for (int64_t i = 0; i < x.rank() && fits; ++i)
+    fits = i == x.Axis(axis) || indices.size(i) <= x.size(i);
+  if (!fits || x.rank() == 0)
+    throw BadInput("the indices ", ToString(indices.shape()), " do not fit ", ToString(x.type()));
+  return Index(x, IndicesAlong(indices, axis));
+}
+
+Tensor IndexAdd(const Tensor& x, const Tensors& indices, const Tensor& values) {
+  const auto [table, rows, added] = WritesOf(x, indices, values);
+  return Cast(Reshape(table + ScatterAdd(added, rows, table.size(0)), x.shape()), x.dtype());
+}
+
+Tensor IndexPut(const Tensor& x, const Tensors& indices, const Tensor& values) {
+  const auto [table, rows, put] = WritesOf(x, indices, values);
+  const int64_t count = table.size(0);
+  const Tensor stays = IsLastOfItsRow(rows, count);
+  const Tensor result = Where(ScatterAdd(Cast(stays, DType::kF32), rows, count),
+                              ScatterAdd(Where(stays, put, 0), rows, count), table);
+  return Cast(Reshape(result, x.shape()), x.dtype());
+}
+
+}  // namespace lockstep
