@@ -64,6 +64,13 @@ Tensor Conv2d::Forward(const Tensor& x) const {
   return lockstep::Conv2d(x, *weight_, OrUndefined(bias_), conv_);
 }
 
+void CheckBatchStatistics(const Tensor& x) {
+  if (x.elements() >= 2 * x.size(1)) return;
+  throw BadInput("the batch norm \"", NameScope::Current(), "\" cannot train on a batch of ",
+                 x.size(0), ": it needs more than one value per channel. Choose another batch or ",
+                 "micro-batch size, or drop the last batch");
+}
+
 BatchNorm::BatchNorm(int64_t channels)
     : weight_(AddParameter("weight", {channels}, Constant(1))),
       bias_(AddParameter("bias", {channels}, Constant(0))),
@@ -81,17 +88,14 @@ Tensor BatchNorm::Forward(const Tensor& x) const {
   if (!training()) {
     return BatchNormWith(x, running_mean_, running_variance_, weight_, bias_, kNormEpsilon);
   }
+  CheckBatchStatistics(x);
   const auto count = static_cast<double>(samples * pixels);
-  if (count < 2) {
-    throw BadInput("the batch norm \"", NameScope::Current(), "\" cannot train on a batch of ",
-                   samples, ": it needs more than one value per channel. Choose another batch or ",
-                   "micro-batch size, or drop the last batch");
-  }
   const auto [y, mean, variance] = lockstep::BatchNorm(x, weight_, bias_, kNormEpsilon);
   const double decay = 1 - kRunningMomentum;
-  const double unbias = count / (count - 1);
+  // No one number is count / (count - 1), which a traced model could not follow to other batches.
+  const Tensor unbiased = variance * count / (count - 1);
   running_mean_.Assign(Fold(running_mean_, decay, kRunningMomentum * mean));
-  running_variance_.Assign(Fold(running_variance_, decay, kRunningMomentum * unbias * variance));
+  running_variance_.Assign(Fold(running_variance_, decay, kRunningMomentum * unbiased));
   batches_.Assign(Fold(batches_, 1, Full({DType::kF32, {}}, 1)));
   return y;
 }

@@ -61,6 +61,9 @@ class Conv2d : public Module {
   const Tensor* bias_ = nullptr;
 };
 
+// Throws kBadInput, naming the current module, unless each channel has more than one value.
+void CheckBatchStatistics(const Tensor& x);
+
 // Over axis 1 of an input of rank 2 or more.
 class BatchNorm : public Module {
  public:

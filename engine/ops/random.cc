@@ -45,12 +45,18 @@ const OpDef& kRandom = RegisterOp({
 
 RandomScope::RandomScope(Tensor key) : key_(std::move(key)), current_(current_random_scope, this) {}
 
+const Tensor& RandomScope::Key() {
+  if (current_random_scope == nullptr)
+    throw BadInput("random numbers need a key: open a RandomScope first");
+  return current_random_scope->key_;
+}
+
 Tensor RandomScope::Uniform(const Shape& shape) {
+  const Tensor& key = Key();
   RandomScope* const scope = current_random_scope;
-  if (scope == nullptr) throw BadInput("random numbers need a key: open a RandomScope first");
   const std::string& path = NameScope::Current();
   const int64_t stream = StreamOf(absl::StrCat(path, "#", scope->draws_[path]++));
-  return Apply(kRandom, {scope->key_},
+  return Apply(kRandom, {key},
                {{"shape", shape},
                 {"stream", stream},
                 {"offset", 0},

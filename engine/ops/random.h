@@ -22,6 +22,8 @@ class RandomScope {
 
   // f32 in [0, 1), from the innermost scope. Throws outside any.
   static Tensor Uniform(const Shape& shape);
+  // That scope's key, for replaying draws that were traced.
+  static const Tensor& Key();
 
  private:
   Tensor key_;
