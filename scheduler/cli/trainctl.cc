@@ -52,8 +52,8 @@ DEFINE_int32(max_tokens, 128, "generate: the most new tokens; by default 128");
 DEFINE_double(temperature, 0, "generate: above 0, draw tokens at random; by default the likeliest");
 DEFINE_double(top_p, 1, "generate: draw only from the likeliest tokens that make up this much");
 DEFINE_uint64(seed, 0, "generate: fixes the draws");
-DEFINE_string(to, "", "export: hf, for transformers and PEFT");
-DEFINE_string(out, "", "export: the folder to make");
+DEFINE_string(to, "", "export: hf, for transformers and PEFT, or onnx");
+DEFINE_string(out, "", "export: the folder or the file to make");
 DEFINE_bool(merge, false, "export: add a LoRA run's adapters into its model's weights");
 DEFINE_bool(full, false, "doctor: run every case of every kernel, which takes minutes");
 DEFINE_string(only, "", "doctor: check one device, back end or kernel, as in cuda or cuda/Matmul");
@@ -70,6 +70,7 @@ constexpr CommandSpec kTrainctl = {
        trainctl eval RUN [KEY=VALUE...] [--step N|best] [--json]
        trainctl generate RUN --prompt TEXT [--step N|best] [FLAG...]
        trainctl export RUN --to hf --out FOLDER [--merge] [--step N|best]
+       trainctl export RUN --to onnx --out FILE [--step N|best]
        trainctl render JOB [KEY=VALUE...] --for kubernetes|slurm [FLAG...]
        trainctl certs DIR
        trainctl doctor [--full] [--only NAME] [--json]
@@ -226,8 +227,13 @@ int GenerateCommand(const CommandLine& line) {
 }
 
 int ExportCommand(const CommandLine& line) {
-  if (FLAGS_to != "hf" || FLAGS_out.empty())
-    throw BadInput("export needs --to hf and --out FOLDER");
+  if ((FLAGS_to != "hf" && FLAGS_to != "onnx") || FLAGS_out.empty())
+    throw BadInput("export needs --to hf and --out FOLDER, or --to onnx and --out FILE");
+  if (FLAGS_to == "onnx") {
+    AllowFlags(line, "export --to onnx", "step to out");
+    std::cout << ExportForOnnx(RunChoiceOf(line), FLAGS_out) << '\n';
+    return 0;
+  }
   std::cout << ExportForTransformers(RunChoiceOf(line), FLAGS_out, FLAGS_merge) << '\n';
   return 0;
 }

@@ -36,5 +36,7 @@ void GenerateFromRun(const RunChoice& choice, const Prompt& prompt,
 
 // Makes the folder, whole or not at all. Returns a sentence on what it holds.
 std::string ExportForTransformers(const RunChoice& choice, const std::string& folder, bool merges);
+// The same for a file, and for a large model a second one beside it.
+std::string ExportForOnnx(const RunChoice& choice, const std::string& file);
 
 }  // namespace lockstep

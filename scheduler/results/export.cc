@@ -115,7 +115,7 @@ std::string ExportForTransformers(const RunChoice& choice, const std::string& fo
   if (!run.model().pretrained() && !run.model().takes_tokens()) {
     throw BadInput(
         "transformers has no class for this model. The run's model.safetensors loads into "
-        "PyTorch's nn.Sequential, or torchvision's ResNet, as it is");
+        "the PyTorch module of the same layers as it is. --to onnx takes any model");
   }
   const bool has_adapter = run.model().lora().has_value();
   if (merges && !has_adapter)
