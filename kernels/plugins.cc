@@ -12,9 +12,12 @@
 namespace lockstep {
 namespace {
 
+std::string default_folder;
+
 std::filesystem::path PluginFolder() {
   const char* folder = std::getenv("LOCKSTEP_PLUGINS");
   if (folder != nullptr && *folder != '\0') return folder;
+  if (!default_folder.empty()) return default_folder;
   return std::filesystem::path(ExecutablePath()).parent_path();
 }
 
@@ -32,6 +35,8 @@ SharedLibrary Load(const std::string& plugin, const std::string& path) {
 }
 
 }  // namespace
+
+void SetPluginFolder(const std::string& folder) { default_folder = folder; }
 
 const void* FindTableInPlugin(const std::string& plugin, const std::string& name) {
   const std::string path = PluginFolder() / ("liblockstep_" + plugin + ".so");

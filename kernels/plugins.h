@@ -13,4 +13,7 @@ const Table& FindInPlugin(const std::string& plugin, const std::string& name) {
   return *static_cast<const Table*>(FindTableInPlugin(plugin, name));
 }
 
+// For a library, whose plug-ins do not lie beside the executable. Call it before any is loaded.
+void SetPluginFolder(const std::string& folder);
+
 }  // namespace lockstep

@@ -29,6 +29,22 @@ ShardingRule ConvSharding(std::string equation, const OpCall& call, bool has_bia
   return Einsum(equation, call);
 }
 
+// The convolution's own attributes among those of one of its gradients.
+Attributes ConvAttributes(const Attributes& attributes) {
+  Attributes own = WindowAttributes(WindowOf(attributes));
+  own.Set("groups", attributes.Int("groups"));
+  return own;
+}
+
+// Of the two operands of the convolution, the gradient of the one whose type is `like`.
+Tensor OperandGradient(std::string_view op, const Tensors& inputs, const Tensor& like,
+                       const Attributes& of_gradient) {
+  Attributes attributes = ConvAttributes(of_gradient);
+  attributes.Set("size", Shape{like.size(2), like.size(3)});
+  attributes.Set("bias", 0);
+  return Apply(FindOp(op), inputs, attributes)[0];
+}
+
 // (dy, weight), for an input whose height and width are "size".
 const OpDef& kConvInputGrad = RegisterOp({
     .name = "conv_input_grad",
@@ -42,6 +58,18 @@ const OpDef& kConvInputGrad = RegisterOp({
                             {dy.shape[0], weight.shape[1] * ConvOf(call).groups, height, width}};
       Expect(call, ConvResult(call, x, weight) == dy, "the gradient of that convolution");
       return {x};
+    },
+    .gradient = [](const GradientArgs& g) -> Tensors {
+      const Tensor& weight = g.inputs[1];
+      Tensors grads(2);
+      if (g.wanted[0]) {
+        grads[0] = Apply(FindOp("conv"), {g.output_grad, weight}, ConvAttributes(g.attributes))[0];
+      }
+      if (g.wanted[1]) {
+        grads[1] =
+            OperandGradient("conv_weight_grad", {g.output_grad, g.inputs[0]}, weight, g.attributes);
+      }
+      return grads;
     },
     .precision = Precision::kReduced,
     .sharding = [](const OpCall& call) { return ConvSharding("no__,oc__->nc__", call, false); },
@@ -65,6 +93,20 @@ const OpDef& kConvWeightGrad = RegisterOp({
           if (call.attributes.Int("bias") != 0) grads.push_back({x.dtype, {dy.shape[1]}});
           return grads;
         },
+    .gradient = [](const GradientArgs& g) -> Tensors {
+      const Tensor& x = g.inputs[0];
+      Tensors grads(2);
+      if (g.wanted[0]) {
+        grads[0] =
+            OperandGradient("conv_input_grad", {g.inputs[1], g.output_grad}, x, g.attributes);
+      }
+      if (g.wanted[1]) {
+        Tensors operands = {x};
+        operands.insert(operands.end(), g.output_grads.begin(), g.output_grads.end());
+        grads[1] = Apply(FindOp("conv"), operands, ConvAttributes(g.attributes))[0];
+      }
+      return grads;
+    },
     .precision = Precision::kReduced,
     .sharding =
         [](const OpCall& call) {

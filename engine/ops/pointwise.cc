@@ -2,9 +2,12 @@
 // the functions at the end broadcast and promote.
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "engine/ops/definition.h"
 #include "engine/ops/fused.h"
+#include "engine/tensor/eager.h"
+#include "engine/tensor/trace.h"
 
 namespace lockstep {
 namespace {
@@ -74,20 +77,29 @@ const OpDef& kCast = Pointwise(
 
 const OpDef& kAdd = Pointwise(
     ExprOp::kAdd, [](const GradientArgs& g) -> Tensors { return {g.output_grad, g.output_grad}; });
-const OpDef& kSub = Pointwise(
-    ExprOp::kSub, [](const GradientArgs& g) -> Tensors { return {g.output_grad, -g.output_grad}; });
+const OpDef& kSub = Pointwise(ExprOp::kSub, [](const GradientArgs& g) -> Tensors {
+  return {g.output_grad, g.wanted[1] ? -g.output_grad : Tensor()};
+});
 const OpDef& kMul = Pointwise(ExprOp::kMul, [](const GradientArgs& g) -> Tensors {
-  return {g.output_grad * g.inputs[1], g.output_grad * g.inputs[0]};
+  return {g.wanted[0] ? g.output_grad * g.inputs[1] : Tensor(),
+          g.wanted[1] ? g.output_grad * g.inputs[0] : Tensor()};
 });
 const OpDef& kDiv = Pointwise(ExprOp::kDiv, [](const GradientArgs& g) -> Tensors {
   const Tensor scaled = g.output_grad / g.inputs[1];
-  return {scaled, -scaled * g.outputs[0]};
+  if (!g.wanted[1]) return {scaled};
+  // The quotient only saves work, so it may be written in place.
+  const bool overwritten = g.outputs[0].impl().is_stale();
+  return {scaled, -scaled * (overwritten ? g.inputs[0] / g.inputs[1] : g.outputs[0])};
 });
 const OpDef& kPow = Pointwise(ExprOp::kPow, [](const GradientArgs& g) -> Tensors {
   const Tensor& base = g.inputs[0];
   const Tensor& exponent = g.inputs[1];
-  return {g.output_grad * Where(Equal(exponent, 0), 0, exponent * Pow(base, exponent - 1)),
-          g.output_grad * Where(Equal(base, 0), 0, g.outputs[0] * Log(base))};
+  Tensors grads(2);
+  if (g.wanted[0]) {
+    grads[0] = g.output_grad * Where(Equal(exponent, 0), 0, exponent * Pow(base, exponent - 1));
+  }
+  if (g.wanted[1]) grads[1] = g.output_grad * Where(Equal(base, 0), 0, g.outputs[0] * Log(base));
+  return grads;
 });
 const OpDef& kMaximum = Pointwise(ExprOp::kMax, [](const GradientArgs& g) -> Tensors {
   return {g.output_grad * ShareIfLess(g.inputs[1], g.inputs[0]),
@@ -125,11 +137,24 @@ const OpDef& kTanh = Pointwise(ExprOp::kTanh, [](const GradientArgs& g) -> Tenso
 const OpDef& kSigmoid = Pointwise(ExprOp::kSigmoid, [](const GradientArgs& g) -> Tensors {
   return {g.output_grad * g.outputs[0] * (1 - g.outputs[0])};
 });
-const OpDef& kGeluSlope = Pointwise(ExprOp::kGeluSlope);
+constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+const OpDef& kGeluSlope = Pointwise(ExprOp::kGeluSlope, [](const GradientArgs& g) -> Tensors {
+  const Tensor square = Square(g.inputs[0]);
+  return {g.output_grad * (kRootOfTwoOverPi / 2) * Exp(-0.5 * square) * (2 - square)};
+});
 const OpDef& kGelu = Pointwise(ExprOp::kGelu, [](const GradientArgs& g) -> Tensors {
   return {g.output_grad * Apply(kGeluSlope, g.inputs)[0]};
 });
-const OpDef& kGeluTanhSlope = Pointwise(ExprOp::kGeluTanhSlope);
+const OpDef& kGeluTanhSlope =
+    Pointwise(ExprOp::kGeluTanhSlope, [](const GradientArgs& g) -> Tensors {
+      constexpr double kCubic = 0.044715;
+      const Tensor& x = g.inputs[0];
+      const Tensor cubic = kCubic * Square(x);
+      const Tensor t = Tanh(kRootOfTwoOverPi * x * (1 + cubic));
+      const Tensor inner_slope = kRootOfTwoOverPi * (1 + 3 * cubic);
+      return {g.output_grad * (1 - Square(t)) *
+              (kRootOfTwoOverPi * (1 + 6 * cubic) - x * t * Square(inner_slope))};
+    });
 const OpDef& kGeluTanh = Pointwise(ExprOp::kGeluTanh, [](const GradientArgs& g) -> Tensors {
   return {g.output_grad * Apply(kGeluTanhSlope, g.inputs)[0]};
 });
@@ -150,12 +175,12 @@ const OpDef& kWhere = Pointwise(
 TensorType CommonType(TensorType common, const Operand& a, const Operand& b) {
   for (const Operand* operand : {&a, &b}) {
     if (!operand->tensor.defined()) continue;
-    const std::optional<Shape> shape = BroadcastShapes(common.shape, operand->tensor.shape());
+    std::optional<Shape> shape = BroadcastShapes(common.shape, operand->tensor.shape());
     if (!shape) {
       throw BadInput("the shapes ", ToString(common.shape), " and ",
                      ToString(operand->tensor.shape()), " do not broadcast");
     }
-    common = {std::max(common.dtype, operand->tensor.dtype()), *shape};
+    common = {std::max(common.dtype, operand->tensor.dtype()), std::move(*shape)};
   }
   for (const Operand* operand : {&a, &b}) {
     const double number = operand->number;
@@ -166,12 +191,18 @@ TensorType CommonType(TensorType common, const Operand& a, const Operand& b) {
 }
 
 Tensor Promote(const Operand& operand, const TensorType& type) {
-  if (!operand.tensor.defined()) return Full(type, operand.number);
+  if (!operand.tensor.defined()) {
+    return Trace::Current() ? Full(type, operand.number) : eager::Repeated(type, operand.number);
+  }
   return BroadcastTo(Cast(operand.tensor, type.dtype), type.shape);
 }
 
 Tensor ApplyBinary(const OpDef& op, const Operand& a, const Operand& b,
                    DType least = DType::kBool) {
+  if (a.tensor.defined() && b.tensor.defined() && a.tensor.type() == b.tensor.type() &&
+      a.tensor.dtype() >= least) {
+    return Apply(op, {a.tensor, b.tensor})[0];
+  }
   const TensorType type = CommonType({least, {}}, a, b);
   return Apply(op, {Promote(a, type), Promote(b, type)})[0];
 }

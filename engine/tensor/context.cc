@@ -27,11 +27,15 @@ std::string NameScope::Child(std::string_view name) {
 
 const std::string& NameScope::Current() { return current_path; }
 
+void NameScope::Set(std::string path) { current_path = std::move(path); }
+
 SectionScope::SectionScope(Section section) : Scoped(current_section, section) {}
 
 Section SectionScope::Current() { return current_section; }
 
-NoGrad::NoGrad() : Scoped(no_grad, true) {}
+NoGrad::NoGrad(bool active) : Scoped(no_grad, active) {}
+
+void NoGrad::Set(bool active) { no_grad = active; }
 
 bool NoGrad::Active() { return no_grad; }
 

@@ -26,6 +26,8 @@ class NameScope : Scoped<std::string> {
   // The current path with one more part.
   static std::string Child(std::string_view name);
   static const std::string& Current();
+  // For callers whose scopes are not C++'s.
+  static void Set(std::string path);
 };
 
 // Traced ops belong to this section.
@@ -38,8 +40,10 @@ class SectionScope : Scoped<Section> {
 // Ops stay off the tape.
 class NoGrad : Scoped<bool> {
  public:
-  NoGrad();
+  explicit NoGrad(bool active = true);
   static bool Active();
+  // For callers whose scopes are not C++'s.
+  static void Set(bool active);
 };
 
 }  // namespace lockstep

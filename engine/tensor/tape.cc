@@ -4,7 +4,6 @@
 #include <atomic>
 
 #include "engine/tensor/context.h"
-#include "kernels/base/error.h"
 
 namespace lockstep {
 namespace {
@@ -13,18 +12,28 @@ std::atomic<int64_t> next_sequence = 0;
 
 Tensors Snapshots(const Tensors& tensors) {
   Tensors snapshots;
+  snapshots.reserve(tensors.size());
   for (const Tensor& tensor : tensors) {
-    snapshots.emplace_back(tensor.impl()).impl().origin = {};
+    TensorImpl& kept = snapshots.emplace_back(Detached(tensor)).impl();
+    if (kept.storage && !kept.kept_version) kept.kept_version = kept.storage->version;
   }
   return snapshots;
 }
 
-int64_t SumOfVersions(const Tensors& tensors) {
-  int64_t sum = 0;
-  for (const Tensor& tensor : tensors) {
-    if (const auto& storage = tensor.impl().storage) sum += storage->version;
+// Null if the step stays off the tape.
+std::shared_ptr<TapeEntry> Record(const Tensors& inputs, const Tensors& outputs,
+                                  size_t with_gradients) {
+  if (std::ranges::none_of(inputs, &Tensor::requires_grad) || NoGrad::Active()) return nullptr;
+  auto entry = std::make_shared<TapeEntry>();
+  entry->scope = NameScope::Current();
+  entry->block = SectionScope::Current().block;
+  entry->sources.reserve(inputs.size());
+  for (const Tensor& input : inputs) entry->sources.push_back(input.impl().origin);
+  entry->outputs = Snapshots(outputs);
+  for (size_t i = 0; i < with_gradients; ++i) {
+    if (IsFloat(outputs[i].dtype())) outputs[i].impl().origin = {entry, static_cast<int>(i)};
   }
-  return sum;
+  return entry;
 }
 
 }  // namespace
@@ -42,31 +51,24 @@ TapeEntry::~TapeEntry() {
   }
 }
 
-void TapeEntry::CheckUnchanged() const {
-  if (SumOfVersions(inputs) + SumOfVersions(outputs) != versions) {
-    throw BadInput("an operand of ", op->name,
-                   " was written in place before its gradient was taken");
+void RecordOnTape(const OpDef& op, const Attributes& attributes, const Tensors& inputs,
+                  const Tensors& outputs) {
+  if (!IsFloat(outputs[0].dtype())) return;
+  if (const auto entry = Record(inputs, outputs, op.auxiliary_outputs ? 1 : outputs.size())) {
+    entry->op = &op;
+    entry->attributes = attributes;
+    entry->inputs = Snapshots(inputs);
   }
 }
 
-void RecordOnTape(const OpDef& op, const Attributes& attributes, const Tensors& inputs,
-                  const Tensors& outputs) {
-  if (NoGrad::Active() || !IsFloat(outputs[0].dtype()) ||
-      std::none_of(inputs.begin(), inputs.end(),
-                   [](const Tensor& x) { return x.requires_grad(); })) {
-    return;
-  }
-  const auto entry = std::make_shared<TapeEntry>();
-  entry->op = &op;
-  entry->attributes = attributes;
-  entry->scope = NameScope::Current();
-  entry->block = SectionScope::Current().block;
-  for (const Tensor& input : inputs) entry->sources.push_back(input.impl().origin);
-  entry->inputs = Snapshots(inputs);
-  entry->outputs = Snapshots(outputs);
-  entry->versions = SumOfVersions(inputs) + SumOfVersions(outputs);
-  const int recorded = op.auxiliary_outputs ? 1 : static_cast<int>(outputs.size());
-  for (int i = 0; i < recorded; ++i) outputs[i].impl().origin = {entry, i};
+void RecordOnTape(GradientRule rule, const Tensors& inputs, const Tensors& outputs) {
+  if (const auto entry = Record(inputs, outputs, outputs.size())) entry->rule = std::move(rule);
+}
+
+Tensor Detached(const Tensor& tensor) {
+  Tensor detached(tensor.impl());
+  detached.impl().origin = {};
+  return detached;
 }
 
 }  // namespace lockstep

@@ -85,12 +85,14 @@ Tensors Apply(const OpDef& op, const Tensors& inputs, const Attributes& attribut
   Tensors outputs;
   if (Trace* trace = Trace::Current()) {
     outputs = trace->AddNode(op, inputs, attributes);
+  } else if (op.kernel != nullptr) {
+    outputs = eager::RunKernel(op, attributes, inputs);
   } else {
     Types types;
     for (const Tensor& input : inputs) types.push_back(input.type());
     const OpCall call = MakeCall(op, attributes, std::move(types));
-    if (op.kernel == nullptr && op.composed != nullptr) return op.composed(inputs, attributes);
-    outputs = eager::Run(call, inputs);
+    if (op.composed != nullptr) return op.composed(inputs, attributes);
+    outputs = eager::MakeViews(call, inputs);
   }
   RecordOnTape(op, attributes, inputs, outputs);
   return outputs;
