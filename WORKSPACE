@@ -36,7 +36,7 @@ load("@bazel_tools//tools/sh:sh_configure.bzl", "sh_configure")
 sh_configure()
 
 load("//third_party:cuda.bzl", "cuda_repository")
-load("//third_party:repositories.bzl", "gloo_repository", "mpi_repository", "toolchain_repository")
+load("//third_party:repositories.bzl", "gloo_repository", "mpi_repository", "python_repository", "toolchain_repository")
 
 toolchain_repository(name = "deps")
 
@@ -45,3 +45,5 @@ gloo_repository(name = "gloo")
 mpi_repository(name = "mpi")
 
 cuda_repository(name = "cuda")
+
+python_repository(name = "python")

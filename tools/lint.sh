@@ -21,7 +21,7 @@ prepare_linters() {
       *.bazel | *.bzl | *WORKSPACE) STARLARK+=("$file") ;;
       *.sh | dev | trainctl | .ci/run | tools/gpu_bundle/run | tools/gpu_bundle/trainctl) SHELL_SCRIPTS+=("$file") ;;
       tests/*.py) PYTHON+=("$file") ;;
-      *.py) PYTHON+=("$file") TYPED_PYTHON+=("$file") ;;
+      *.py | *.pyi) PYTHON+=("$file") TYPED_PYTHON+=("$file") ;;
     esac
   done < <(git ls-files -z --cached --others --exclude-standard -- "${paths[@]}")
 }
@@ -39,6 +39,7 @@ check_types() {
 }
 
 check_cpp() (
+  python_prefix >/dev/null || exit
   use_toolchain
   # These cannot be parsed without their vendors' headers.
   local file files=()

@@ -37,10 +37,13 @@ create_environment() {
   touch "$prefix/.complete"
 }
 
-# Prints the prefix of the environment called $1 that the file $2 describes, creating it if needed.
+# Prints the prefix of the environment called $1 that the file $2 describes.
+environment_prefix() { echo "$CACHE/$1-$(grep -v '^#' "$2" | cksum | cut -d' ' -f1)"; }
+
+# The same, creating it if needed.
 environment() {
   local prefix
-  prefix=$CACHE/$1-$(grep -v '^#' "$2" | cksum | cut -d' ' -f1)
+  prefix=$(environment_prefix "$1" "$2")
   [[ -e $prefix/.complete ]] || locked "$1" create_environment "$2" "$prefix" || return
   echo "$prefix"
 }
@@ -122,10 +125,12 @@ enter_toolchain() {
   export LOCKSTEP_PREFIX JAVA_HOME=$LOCKSTEP_PREFIX/lib/jvm PATH=$LOCKSTEP_PREFIX/bin:$PATH
 }
 
-# The same, and points Bazel at the toolchain, Gloo, MPI and CUDA.
+# The same, and points Bazel at the toolchain, Gloo, MPI, CUDA, and Python if that is installed.
 use_toolchain() {
   enter_toolchain
-  local prefix=$LOCKSTEP_PREFIX gloo verbs mpi cuda options
+  local prefix=$LOCKSTEP_PREFIX gloo verbs mpi cuda python options
+  python=$(environment_prefix python "$ROOT/tools/environments/python.yml")
+  [[ -e $python/.complete ]] || python=
   gloo=$(gloo_prefix)
   mpi=$(mpi_options) || exit
   verbs=$(verbs_folders) || exit
@@ -135,6 +140,7 @@ use_toolchain() {
 build --repo_env=LOCKSTEP_PREFIX=$prefix
 build --repo_env=LOCKSTEP_GLOO=$gloo
 build --repo_env=LOCKSTEP_VERBS=$verbs
+build --repo_env=LOCKSTEP_PYTHON=$python
 build --repo_env=CC=$prefix/bin/x86_64-conda-linux-gnu-gcc
 build --repo_env=AR=$prefix/bin/x86_64-conda-linux-gnu-ar
 build --repo_env=BAZEL_CXXOPTS=-std=c++20:-isystem:$prefix/include

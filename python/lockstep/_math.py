@@ -1,0 +1,216 @@
+"""Functions of each element. Operands broadcast, and their types meet as in PyTorch."""
+
+import math
+from typing import Literal, overload
+
+from . import _core
+from ._core import Tensor, dtype
+from ._creation import as_tensor
+from ._types import Operand, method
+
+abs = Tensor.abs
+ceil = Tensor.ceil
+cos = Tensor.cos
+erf = Tensor.erf
+exp = Tensor.exp
+expm1 = Tensor.expm1
+floor = Tensor.floor
+isfinite = Tensor.isfinite
+log = Tensor.log
+log1p = Tensor.log1p
+relu = Tensor.relu
+round = Tensor.round
+sigmoid = Tensor.sigmoid
+sign = Tensor.sign
+sin = Tensor.sin
+sqrt = Tensor.sqrt
+tanh = Tensor.tanh
+trunc = Tensor.trunc
+
+
+def scaled(x: Tensor, other: Operand, alpha: float) -> Operand:
+    if alpha == 1:
+        return other
+    return (other if isinstance(other, int | float) else as_tensor(other, device=x.device)) * alpha
+
+
+@method
+def add(x: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+    return x + scaled(x, other, alpha)
+
+
+@method
+def sub(x: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+    return x - scaled(x, other, alpha)
+
+
+@method
+def mul(x: Tensor, other: Operand) -> Tensor:
+    return x * other
+
+
+@method
+def div(
+    x: Tensor, other: Operand, *, rounding_mode: Literal["floor", "trunc"] | None = None
+) -> Tensor:
+    if rounding_mode is None:
+        return x / other
+    if rounding_mode not in ("floor", "trunc"):
+        raise _core.Error(f'the rounding mode is "floor" or "trunc", not {rounding_mode!r}')
+    return x // other if rounding_mode == "floor" else _core.trunc_divide(x, other)
+
+
+@method
+def remainder(x: Tensor, other: Operand) -> Tensor:
+    """With the sign of `other`, as % has."""
+    return x % other
+
+
+@method
+def fmod(x: Tensor, other: Operand) -> Tensor:
+    """With the sign of x."""
+    return _core.fmod(x, other)
+
+
+@method
+def pow(x: Tensor, exponent: Operand) -> Tensor:
+    return x**exponent
+
+
+@method
+def neg(x: Tensor) -> Tensor:
+    return -x
+
+
+@method
+def square(x: Tensor) -> Tensor:
+    return x * x
+
+
+@method
+def reciprocal(x: Tensor) -> Tensor:
+    return 1 / x
+
+
+@method
+def rsqrt(x: Tensor) -> Tensor:
+    return 1 / x.sqrt()
+
+
+@method
+def log2(x: Tensor) -> Tensor:
+    return x.log() / math.log(2)
+
+
+@method
+def log10(x: Tensor) -> Tensor:
+    return x.log() / math.log(10)
+
+
+@method
+def tan(x: Tensor) -> Tensor:
+    return x.sin() / x.cos()
+
+
+@method
+def sinh(x: Tensor) -> Tensor:
+    return (x.expm1() - (-x).expm1()) / 2
+
+
+@method
+def cosh(x: Tensor) -> Tensor:
+    return (x.exp() + (-x).exp()) / 2
+
+
+@method
+def maximum(x: Tensor, other: Operand) -> Tensor:
+    return _core.maximum(x, other)
+
+
+@method
+def minimum(x: Tensor, other: Operand) -> Tensor:
+    return _core.minimum(x, other)
+
+
+@method
+def clamp(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """An element that equals a bound keeps its whole gradient."""
+    if min is None and max is None:
+        raise _core.Error("clamp needs a min or a max")
+    if min is not None:
+        x = _core.where(x < min, min, x)
+    return x if max is None else _core.where(x > max, max, x)
+
+
+@method
+def clip(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    return clamp(x, min, max)
+
+
+@method
+def lerp(x: Tensor, end: Tensor, weight: Operand) -> Tensor:
+    return x + (end - x) * weight
+
+
+@method
+def addcmul(x: Tensor, a: Tensor, b: Tensor, *, value: float = 1) -> Tensor:
+    return x + a * b * value
+
+
+@method
+def addcdiv(x: Tensor, a: Tensor, b: Tensor, *, value: float = 1) -> Tensor:
+    return x + a / b * value
+
+
+@overload
+def where(condition: Operand) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Operand, x: Operand, other: Operand) -> Tensor: ...
+def where(
+    condition: Operand, x: Operand | None = None, other: Operand | None = None
+) -> Tensor | tuple[Tensor, ...]:
+    """x where the condition holds, and `other` elsewhere. With neither, the places where it holds."""
+    if not isinstance(condition, Tensor):
+        condition = as_tensor(condition)
+    if x is None or other is None:
+        if x is not other:
+            raise TypeError("where takes both choices, or neither")
+        return condition.nonzero().unbind(1)
+    return _core.where(condition, x, other)
+
+
+@method
+def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    return _core.where(mask, value, x).to(x.dtype)
+
+
+@method
+def nan_to_num(
+    x: Tensor, nan: float = 0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """An infinity becomes the largest finite number of its sign, unless another is given."""
+    digits, exponent = {dtype.bfloat16: (8, 127), dtype.float64: (53, 1023)}.get(x.dtype, (24, 127))
+    largest = (2 - 2.0 ** (1 - digits)) * 2.0**exponent
+    x = masked_fill(x, x == math.inf, largest if posinf is None else posinf)
+    x = masked_fill(x, x == -math.inf, -largest if neginf is None else neginf)
+    return masked_fill(x, x != x, nan)
+
+
+@method
+def softmax(x: Tensor, dim: int = -1, *, axis: int | None = None) -> Tensor:
+    return _core.softmax(x, dim if axis is None else axis)
+
+
+@method
+def log_softmax(x: Tensor, dim: int = -1, *, axis: int | None = None) -> Tensor:
+    return _core.log_softmax(x, dim if axis is None else axis)
+
+
+@method
+def __abs__(x: Tensor) -> Tensor:
+    return x.abs()
+
+
+@method
+def __pos__(x: Tensor) -> Tensor:
+    return x

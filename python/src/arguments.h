@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/ops/ops.h"
+#include "python/src/variable.h"
+
+// Reads Python's arguments. What does not fit raises TypeError, IndexError or lockstep.Error.
+namespace lockstep::python {
+
+inline constexpr int64_t kMostAxes = 32;
+
+// From anything that has __index__.
+int64_t IntegerOf(nb::handle object);
+// From one integer, a sequence of them, or a tuple that holds only such a sequence.
+std::vector<int64_t> IntegersOf(nb::handle object);
+// Also checks that a tensor can have it.
+Shape ShapeOf(nb::handle object);
+void CheckRank(size_t rank);
+// Counted from the front.
+int64_t AxisAmong(int64_t axis, size_t rank);
+
+// A tensor, or a Python number, with its say in the type of a result.
+struct Term {
+  enum class Weight : uint8_t { kNumber, kScalarTensor, kTensor };
+
+  Tensor tensor;
+  double number = 0;
+  DType dtype = DType::kBool;
+  Weight weight = Weight::kNumber;
+
+  Operand As(DType type) const {
+    return tensor.defined() ? Operand(Cast(tensor, type)) : Operand(number);
+  }
+};
+
+Term TermOf(const Variable& variable);
+// Arrays and lists become tensors on the device. Nothing for any other object.
+std::optional<Term> TermOf(nb::handle object, const Device& device);
+// Raises TypeError instead.
+Term RequireTerm(nb::handle object, const Device& device);
+
+// Bool, integer or float, in the order in which they hold each other.
+int CategoryOf(DType dtype);
+// PyTorch's rule: a lighter term decides only if it is of a higher category.
+DType PromotedType(const Term& a, const Term& b);
+
+}  // namespace lockstep::python
