@@ -44,7 +44,7 @@ run_chaos() {
 peer_python() {
   local prefix
   prefix=$(environment interop "$ROOT/tools/environments/interop.yml") || return
-  PATH=$BIN:$PATH PYTHONPATH=$ROOT/tools HF_HUB_CACHE=$CACHE/hub "$prefix/bin/python" -s "$@"
+  PATH=$BIN:$PATH PYTHONPATH=$ROOT/tools:$PACKAGES HF_HUB_CACHE=$CACHE/hub "$prefix/bin/python" -s "$@"
 }
 
 # Builds the program at the path $1 of the tree, and copies it to build/.
@@ -73,7 +73,7 @@ run_interop_tests() {
   # It has the chat templates of many published models.
   locked wheels unpack_wheel "$CACHE/trl-1.20.0" trl==1.20.0 && export LOCKSTEP_TRL=$CACHE/trl-1.20.0
   export LOCKSTEP_PROBE=$ROOT/build/probe
-  build_commands_if_stale && build_helper tests/probe/probe && peer_python -m pytest "--junit-xml=$REPORT" "$@" || status=$?
+  build_package_if_stale && build_commands_if_stale && build_helper tests/probe/probe && peer_python -m pytest "--junit-xml=$REPORT" "$@" || status=$?
   summarize "$status" -v "junit=$REPORT"
 }
 
@@ -99,6 +99,8 @@ run_benchmarks() {
   local floor=$ROOT/build/floor
   [[ $* != joining ]] || { run_native_benchmark joining; return; }
   [[ $* != allreduce ]] || { run_allreduce_benchmark; return; }
+  build_package_if_stale
+  [[ ${1:-} != eager ]] || { peer_python "$ROOT/benchmarks/eager/eager.py" "${@:2}"; return; }
   build_commands_if_stale
   build_helper benchmarks/training/floor
   use_toolchain
