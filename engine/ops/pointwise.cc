@@ -194,7 +194,14 @@ Tensor Promote(const Operand& operand, const TensorType& type) {
   if (!operand.tensor.defined()) {
     return Trace::Current() ? Full(type, operand.number) : eager::Repeated(type, operand.number);
   }
-  return BroadcastTo(Cast(operand.tensor, type.dtype), type.shape);
+  const Tensor cast = Cast(operand.tensor, type.dtype);
+  const TensorImpl& data = cast.impl();
+  if (data.type.shape == type.shape || !data.storage || cast.requires_grad() || Trace::Current()) {
+    return BroadcastTo(cast, type.shape);
+  }
+  // Nothing would record the op, which costs more than a small sum does.
+  return Tensor(TensorImpl{type, data.storage, data.desc().BroadcastTo(type.shape).strides,
+                           data.offset, data.kept_version});
 }
 
 Tensor ApplyBinary(const OpDef& op, const Operand& a, const Operand& b,

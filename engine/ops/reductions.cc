@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "engine/ops/definition.h"
+#include "engine/tensor/tensor_impl.h"
 
 namespace lockstep {
 namespace {
@@ -91,7 +92,15 @@ Axes CheckedAxes(const Tensor& x, Axes axes) {
   return axes;
 }
 
+// For a result that nothing else refers to yet.
 Tensor DropAxes(const Tensor& x, const Axes& axes) {
+  if (TensorImpl& data = x.impl(); data.storage && !x.requires_grad()) {
+    for (size_t i = axes.size(); i-- > 0;) {
+      data.type.shape.erase(data.type.shape.begin() + axes[i]);
+      data.strides.erase(data.strides.begin() + axes[i]);
+    }
+    return x;
+  }
   Shape shape = x.shape();
   for (size_t i = axes.size(); i-- > 0;) shape.erase(shape.begin() + axes[i]);
   return Reshape(x, shape);

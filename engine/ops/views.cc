@@ -26,8 +26,8 @@ const OpDef& kReshape = RegisterOp({
     .infer = [](const OpCall& call) -> Types {
       const Shape& shape = call.attributes.Ints("shape");
       CheckShape(shape);
-      Expect(call, NumElements(shape) == NumElements(call.inputs[0].shape),
-             "as many elements as in " + ToString(shape));
+      if (NumElements(shape) != NumElements(call.inputs[0].shape))
+        Expect(call, false, "as many elements as in " + ToString(shape));
       return {{call.inputs[0].dtype, shape}};
     },
     .gradient = [](const GradientArgs& g) -> Tensors {
@@ -76,8 +76,8 @@ const OpDef& kBroadcast = RegisterOp({
     .name = "broadcast",
     .infer = [](const OpCall& call) -> Types {
       const Shape& shape = call.attributes.Ints("shape");
-      Expect(call, BroadcastShapes(call.inputs[0].shape, shape) == shape,
-             "a shape that broadcasts to " + ToString(shape));
+      if (BroadcastShapes(call.inputs[0].shape, shape) != shape)
+        Expect(call, false, "a shape that broadcasts to " + ToString(shape));
       return {{call.inputs[0].dtype, shape}};
     },
     .gradient = [](const GradientArgs& g) -> Tensors {

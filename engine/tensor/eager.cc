@@ -215,6 +215,19 @@ Tensors RunKernel(const OpDef& op, const Attributes& attributes, const Tensors& 
   return outputs;
 }
 
+bool RunInPlace(const OpDef& op, const Tensors& inputs) {
+  Device& device = DeviceScope::Current();
+  const auto plan =
+      PlanFor(device, &op, {}, inputs, [&] { return DraftPlan(device, op, {}, inputs); });
+  const TensorImpl& target = inputs[0].impl();
+  const TensorDesc& result = plan->spec.outputs[0];
+  if (!plan->fits || result.dtype != target.type.dtype || result.strides != target.strides)
+    return false;
+  ++target.storage->version;
+  Launch(device, *plan->kernel, inputs, std::span(inputs).first(1));
+  return true;
+}
+
 Tensors MakeViews(const OpCall& call, const Tensors& inputs) {
   if (call.op.view == nullptr) throw BadInput(call.op.name, " runs only in a partitioned graph");
   Tensors outputs;

@@ -19,6 +19,9 @@ Tensor Repeated(const TensorType& type, double value);
 
 // Runs an op's kernel on the current device.
 Tensors RunKernel(const OpDef& op, const Attributes& attributes, const Tensors& inputs);
+// Writes a pointwise op's result over its first input, which no other may overlap unless it is the
+// same. Does nothing, and returns false, if the result has another type or layout.
+bool RunInPlace(const OpDef& op, const Tensors& inputs);
 // Throws if the op is no view.
 Tensors MakeViews(const OpCall& call, const Tensors& inputs);
 

@@ -66,9 +66,9 @@ void RecordOnTape(GradientRule rule, const Tensors& inputs, const Tensors& outpu
 }
 
 Tensor Detached(const Tensor& tensor) {
-  Tensor detached(tensor.impl());
-  detached.impl().origin = {};
-  return detached;
+  const TensorImpl& impl = tensor.impl();
+  return Tensor(TensorImpl{impl.type, impl.storage, impl.strides, impl.offset, impl.kept_version,
+                           impl.trace, impl.value});
 }
 
 }  // namespace lockstep

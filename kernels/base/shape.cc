@@ -46,7 +46,13 @@ std::optional<Shape> BroadcastShapes(const Shape& a, const Shape& b) {
   return result;
 }
 
-Strides RowMajorStrides(const Shape& shape) { return DenseStrides(shape, AllAxes(shape.size())); }
+Strides RowMajorStrides(const Shape& shape) {
+  Strides strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis-- > 1;) {
+    strides[axis - 1] = strides[axis] * std::max<int64_t>(shape[axis], 1);
+  }
+  return strides;
+}
 
 Strides DenseStrides(const Shape& shape, const Axes& order) {
   Strides strides(shape.size());
@@ -82,7 +88,13 @@ bool TensorDesc::SameLayout(const TensorDesc& other) const {
   return true;
 }
 
-bool TensorDesc::IsRowMajor() const { return SameLayout(RowMajor(dtype, shape)); }
+bool TensorDesc::IsRowMajor() const {
+  int64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) {
+    if (shape[axis] != 1 && strides[axis] != stride) return elements() == 0;
+  }
+  return true;
+}
 
 bool TensorDesc::IsDense() const {
   return SameLayout({dtype, shape, DenseStrides(shape, AxisOrder())});

@@ -152,31 +152,35 @@ def type_as(x: Tensor, other: Tensor) -> Tensor:
     return x.to(other)
 
 
+def _as(x: Tensor, wanted: dtype) -> Tensor:
+    return x if x.dtype is wanted else _core.cast(x, wanted)
+
+
 @method
 def bool(x: Tensor) -> Tensor:
-    return x.to(dtype.bool)
+    return _as(x, dtype.bool)
 
 
 @method
 def int(x: Tensor) -> Tensor:
-    return x.to(dtype.int32)
+    return _as(x, dtype.int32)
 
 
 @method
 def long(x: Tensor) -> Tensor:
-    return x.to(dtype.int64)
+    return _as(x, dtype.int64)
 
 
 @method
 def bfloat16(x: Tensor) -> Tensor:
-    return x.to(dtype.bfloat16)
+    return _as(x, dtype.bfloat16)
 
 
 @method
 def float(x: Tensor) -> Tensor:
-    return x.to(dtype.float32)
+    return _as(x, dtype.float32)
 
 
 @method
 def double(x: Tensor) -> Tensor:
-    return x.to(dtype.float64)
+    return _as(x, dtype.float64)

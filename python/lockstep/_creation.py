@@ -172,10 +172,14 @@ def full(size: Sizes, fill_value: Number, **options: Unpack[Options]) -> Tensor:
 
 
 def zeros(*size: Sizes, **options: Unpack[Options]) -> Tensor:
+    if not options:
+        return _core.full(size, 0.0, _FLOAT, "cpu")
     return finish(_core.full(size, 0.0, *settle(**options)), options)
 
 
 def ones(*size: Sizes, **options: Unpack[Options]) -> Tensor:
+    if not options:
+        return _core.full(size, 1.0, _FLOAT, "cpu")
     return finish(_core.full(size, 1.0, *settle(**options)), options)
 
 

@@ -23,13 +23,12 @@ class _Selection(NamedTuple):
 def _subscript(item: Any, device: str) -> Any:
     if item is None or item is ... or isinstance(item, slice):
         return item
-    if isinstance(item, Tensor | np.ndarray | list | tuple | range):
+    if isinstance(item, Tensor | np.ndarray | list | tuple | range | bool | np.bool):
         array = as_tensor(item, device=device)
         if not isinstance(item, Tensor | np.ndarray) and array.numel() == 0:
             return array.to(dtype.int64)
-        if array.dtype is not dtype.bool or array.ndim > 0:
-            return array.to(dtype.int64) if array.dtype is dtype.uint8 else array
-    elif hasattr(item, "__index__") and not isinstance(item, bool):
+        return array.to(dtype.int64) if array.dtype is dtype.uint8 else array
+    if hasattr(item, "__index__"):
         return operator.index(item)
     raise IndexError(
         "an index is made of integers, slices, None, ..., and arrays of integers or bools, "
@@ -63,7 +62,11 @@ def _select(x: Tensor, items: list[Any]) -> _Selection:
     source = axis = 0
     for item in items:
         used = _axes_used(item)
-        if isinstance(item, Tensor):
+        if isinstance(item, Tensor) and used == 0:
+            # A single bool adds an axis, and chooses its one element or none.
+            arrays[axis] = _core.full(int(item), 0, dtype.int64, x.device)
+            plain.append(None)
+        elif isinstance(item, Tensor):
             if item.dtype is dtype.bool and item.shape != x.shape[source : source + used]:
                 raise IndexError(
                     f"a mask of shape {item.shape} does not fit {x.shape} at axis {source}"

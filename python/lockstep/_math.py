@@ -8,6 +8,8 @@ from ._core import Tensor, dtype
 from ._creation import as_tensor
 from ._types import Operand, method
 
+_NUMBERS = (int, float)
+
 abs = Tensor.abs
 ceil = Tensor.ceil
 cos = Tensor.cos
@@ -29,19 +31,17 @@ trunc = Tensor.trunc
 
 
 def scaled(x: Tensor, other: Operand, alpha: float) -> Operand:
-    if alpha == 1:
-        return other
     return (other if isinstance(other, int | float) else as_tensor(other, device=x.device)) * alpha
 
 
 @method
 def add(x: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
-    return x + scaled(x, other, alpha)
+    return x + (other if alpha == 1 else scaled(x, other, alpha))
 
 
 @method
 def sub(x: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
-    return x - scaled(x, other, alpha)
+    return x - (other if alpha == 1 else scaled(x, other, alpha))
 
 
 @method
@@ -137,6 +137,10 @@ def clamp(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> 
     """An element that equals a bound keeps its whole gradient."""
     if min is None and max is None:
         raise _core.Error("clamp needs a min or a max")
+    low, high = -math.inf if min is None else min, math.inf if max is None else max
+    are_numbers = isinstance(low, _NUMBERS) and isinstance(high, _NUMBERS)
+    if are_numbers and (clamped := _core.clamp(x, low, high)) is not None:  # type: ignore[arg-type]
+        return clamped
     if min is not None:
         x = _core.where(x < min, min, x)
     return x if max is None else _core.where(x > max, max, x)

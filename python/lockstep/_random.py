@@ -23,6 +23,8 @@ def _floats(options: Options) -> tuple[dtype, str]:
 
 def rand(*size: Sizes, **options: Unpack[Options]) -> Tensor:
     """Uniform in [0, 1), in steps of 2 ** -24."""
+    if not options:
+        return _core.uniform(size, "cpu")
     chosen, device = _floats(options)
     values = _core.uniform(size, device)
     if chosen is dtype.bfloat16:
@@ -32,6 +34,8 @@ def rand(*size: Sizes, **options: Unpack[Options]) -> Tensor:
 
 def randn(*size: Sizes, **options: Unpack[Options]) -> Tensor:
     """Normal, with mean 0 and variance 1."""
+    if not options:
+        return _core.normal(size, "cpu")
     chosen, device = _floats(options)
     return finish(_core.normal(size, device).to(chosen), options)
 

@@ -27,8 +27,6 @@ class Chosen(NamedTuple):
 
 
 def _named(x: Tensor, dim: Dims, keepdim: bool, names: NumpyNames) -> tuple[Tensor, Dims, bool]:
-    if not names:
-        return x, dim, keepdim
     if unknown := names.keys() - NumpyNames.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     if names.get("out") is not None:
@@ -38,35 +36,47 @@ def _named(x: Tensor, dim: Dims, keepdim: bool, names: NumpyNames) -> tuple[Tens
 
 @method
 def sum(x: Tensor, dim: Dims = None, keepdim: bool = False, **names: Unpack[NumpyNames]) -> Tensor:
-    return _core.sum(*_named(x, dim, keepdim, names))
+    if names:
+        x, dim, keepdim = _named(x, dim, keepdim, names)
+    return _core.sum(x, dim, keepdim)
 
 
 @method
 def mean(x: Tensor, dim: Dims = None, keepdim: bool = False, **names: Unpack[NumpyNames]) -> Tensor:
-    return _core.mean(*_named(x, dim, keepdim, names))
+    if names:
+        x, dim, keepdim = _named(x, dim, keepdim, names)
+    return _core.mean(x, dim, keepdim)
 
 
 @method
 def prod(x: Tensor, dim: Dims = None, keepdim: bool = False, **names: Unpack[NumpyNames]) -> Tensor:
-    return _core.prod(*_named(x, dim, keepdim, names))
+    if names:
+        x, dim, keepdim = _named(x, dim, keepdim, names)
+    return _core.prod(x, dim, keepdim)
 
 
 @method
 def amax(x: Tensor, dim: Dims = None, keepdim: bool = False, **names: Unpack[NumpyNames]) -> Tensor:
     """Equal maxima share the gradient."""
-    return _core.amax(*_named(x, dim, keepdim, names))
+    if names:
+        x, dim, keepdim = _named(x, dim, keepdim, names)
+    return _core.amax(x, dim, keepdim)
 
 
 @method
 def amin(x: Tensor, dim: Dims = None, keepdim: bool = False, **names: Unpack[NumpyNames]) -> Tensor:
-    return _core.amin(*_named(x, dim, keepdim, names))
+    if names:
+        x, dim, keepdim = _named(x, dim, keepdim, names)
+    return _core.amin(x, dim, keepdim)
 
 
 @method
 def logsumexp(
     x: Tensor, dim: Dims = None, keepdim: bool = False, **names: Unpack[NumpyNames]
 ) -> Tensor:
-    return _core.logsumexp(*_named(x, dim, keepdim, names))
+    if names:
+        x, dim, keepdim = _named(x, dim, keepdim, names)
+    return _core.logsumexp(x, dim, keepdim)
 
 
 @method
@@ -148,14 +158,14 @@ def argmax(
     x: Tensor, dim: int | None = None, keepdim: bool = False, **names: Unpack[NumpyNames]
 ) -> Tensor:
     """The first of equal maxima. With no axis, its place among all elements."""
-    return _place(_core.argmax, *_named(x, dim, keepdim, names))
+    return _place(_core.argmax, *(_named(x, dim, keepdim, names) if names else (x, dim, keepdim)))
 
 
 @method
 def argmin(
     x: Tensor, dim: int | None = None, keepdim: bool = False, **names: Unpack[NumpyNames]
 ) -> Tensor:
-    return _place(_core.argmin, *_named(x, dim, keepdim, names))
+    return _place(_core.argmin, *(_named(x, dim, keepdim, names) if names else (x, dim, keepdim)))
 
 
 def _choose(find: Callable[[Tensor, int], Tensor], x: Tensor, dim: int, keepdim: bool) -> Chosen:
@@ -179,10 +189,10 @@ def max(
     x: Tensor, dim: Tensor | int | None = None, keepdim: bool = False, **names: Unpack[NumpyNames]
 ) -> Tensor | Chosen:
     """With dim, the values and their indices, as in PyTorch. With axis, the values, as in NumPy."""
+    if dim is None:
+        return amax(x, None, keepdim, **names) if names else _core.amax(x, None, keepdim)
     if isinstance(dim, Tensor):
         return _core.maximum(x, dim)
-    if dim is None:
-        return amax(x, None, keepdim, **names)
     return _choose(_core.argmax, x, dim, _named(x, dim, keepdim, names)[2])
 
 
@@ -197,10 +207,10 @@ def min(
     x: Tensor, dim: Tensor | int | None = None, keepdim: bool = False, **names: Unpack[NumpyNames]
 ) -> Tensor | Chosen:
     """As max."""
+    if dim is None:
+        return amin(x, None, keepdim, **names) if names else _core.amin(x, None, keepdim)
     if isinstance(dim, Tensor):
         return _core.minimum(x, dim)
-    if dim is None:
-        return amin(x, None, keepdim, **names)
     return _choose(_core.argmin, x, dim, _named(x, dim, keepdim, names)[2])
 
 

@@ -27,13 +27,13 @@ def zero_(x: Tensor) -> Tensor:
 
 @method
 def add_(x: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
-    x += _math.scaled(x, other, alpha)
+    x += other if alpha == 1 else _math.scaled(x, other, alpha)
     return x
 
 
 @method
 def sub_(x: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
-    x -= _math.scaled(x, other, alpha)
+    x -= other if alpha == 1 else _math.scaled(x, other, alpha)
     return x
 
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/ops/ops.h"
+#include "engine/tensor/context.h"
 #include "python/src/variable.h"
 
 // Reads Python's arguments. What does not fit raises TypeError, IndexError or lockstep.Error.
@@ -45,5 +46,15 @@ Term RequireTerm(nb::handle object, const Device& device);
 int CategoryOf(DType dtype);
 // PyTorch's rule: a lighter term decides only if it is of a higher category.
 DType PromotedType(const Term& a, const Term& b);
+
+// Runs `op` on the variable's device. The engine computes some bf16 results in f32.
+template <typename Op>
+Variable Compute(const Variable& x, const Op& op) {
+  const DeviceScope on_device(x.device());
+  const Tensor input = x.operand();
+  const Tensor result = op(input);
+  const bool widened = input.dtype() == DType::kBf16 && result.dtype() == DType::kF32;
+  return Apart(widened ? Cast(result, DType::kBf16) : result, input);
+}
 
 }  // namespace lockstep::python

@@ -77,6 +77,7 @@ enum class Keeps : bool { kNothing, kOperands };
 struct Operator {
   const char* name;
   Binary op;
+  const OpDef* pointwise = nullptr;  // The one op that it is for floats of one type, if it is.
   Keeps keeps = Keeps::kOperands;
 };
 
@@ -94,6 +95,10 @@ nb::object OperateInPlace(const Operator& spec, nb::pointer_and_handle<Variable>
   const DeviceScope on_device(x.device());
   std::optional<Term> term = TermOf(other, x.device());
   if (!term) return nb::borrow(Py_NotImplemented);
+  if (spec.pointwise != nullptr && IsFloat(x.type().dtype) &&
+      x.UpdateInPlace(*spec.pointwise, term->As(term->dtype))) {
+    return nb::borrow(self.h);
+  }
   Term own = TermOf(x);
   const bool has_tensor = term->tensor.defined();
   if (spec.keeps == Keeps::kOperands && !NoGrad::Active() &&
@@ -138,15 +143,15 @@ void BindArithmetic(nb::module_& module) {
         [=](const Variable& x, nb::handle other) { return Operate(op, x, other, reflected); },
         nb::is_operator());
   };
-  for (const Operator& spec :
-       std::initializer_list<Operator>{{"add", Promoted<(operator+)>, Keeps::kNothing},
-                                       {"sub", Subtract, Keeps::kNothing},
-                                       {"mul", Promoted<(operator*)>},
-                                       {"truediv", Divide},
-                                       {"floordiv", OfTensors<FloorDivide>},
-                                       {"mod", OfTensors<Remainder>},
-                                       {"pow", Power},
-                                       {"matmul", MatrixProduct}}) {
+  for (const Operator& spec : std::initializer_list<Operator>{
+           {"add", Promoted<(operator+)>, &FindOp("add"), Keeps::kNothing},
+           {"sub", Subtract, &FindOp("sub"), Keeps::kNothing},
+           {"mul", Promoted<(operator*)>, &FindOp("mul")},
+           {"truediv", Divide, &FindOp("div")},
+           {"floordiv", OfTensors<FloorDivide>},
+           {"mod", OfTensors<Remainder>},
+           {"pow", Power},
+           {"matmul", MatrixProduct}}) {
     define(absl::StrCat("__", spec.name, "__"), spec.op, false);
     define(absl::StrCat("__r", spec.name, "__"), spec.op, true);
     if (spec.op == MatrixProduct) continue;

@@ -1,28 +1,18 @@
-// Functions of one tensor, reductions, and what moves elements about.
+// Functions of one tensor, and reductions.
 #include <algorithm>
 
 #include "engine/ops/composed.h"
 #include "engine/ops/indexing.h"
 #include "engine/tensor/context.h"
+#include "engine/tensor/tape.h"
+#include "engine/tensor/trace.h"
 #include "kernels/base/error.h"
-#include "nanobind/stl/string.h"
-#include "nanobind/stl/vector.h"
+#include "nanobind/stl/optional.h"
 #include "python/src/arguments.h"
-#include "python/src/errors.h"
 #include "python/src/host_functions.h"
 
 namespace lockstep::python {
 namespace {
-
-// Runs `op` on the variable's device. The engine computes some bf16 results in f32.
-template <typename Op>
-Variable Compute(const Variable& x, const Op& op) {
-  const DeviceScope on_device(x.device());
-  const Tensor input = x.operand();
-  const Tensor result = op(input);
-  const bool widened = input.dtype() == DType::kBf16 && result.dtype() == DType::kF32;
-  return Apart(widened ? Cast(result, DType::kBf16) : result, input);
-}
 
 Tensor AsReal(const Tensor& x) { return Cast(x, std::max(x.dtype(), DType::kF32)); }
 
@@ -46,6 +36,53 @@ void RequireElements(const Tensor& x, const Axes& axes) {
     if (x.size(axis) == 0)
       throw BadInput("axis ", axis, " of ", ToString(x.type()), " has no element to choose");
   }
+}
+
+// With data, the tape gets one entry instead of a sum and a reshape.
+Tensor SumInOneStep(const Tensor& x, const Axes& axes, KeepAxes keep) {
+  if (!x.requires_grad() || !x.impl().storage || axes.empty()) return Sum(x, axes, keep);
+  Tensor sum = [&] {
+    const NoGrad no_grad;
+    return Sum(x, axes, keep);
+  }();
+  RecordOnTape(
+      [shape = x.shape(), axes](const GradientArgs& g) -> Tensors {
+        Shape kept = shape;
+        for (const int64_t axis : axes) kept[axis] = 1;
+        return {BroadcastTo(Reshape(g.output_grad, kept), shape)};
+      },
+      {x}, {sum});
+  return sum;
+}
+
+// One kernel, for floats with data. A job fuses the plain form itself.
+const OpDef kClamp = {
+    .name = "clamp",
+    .infer = [](const OpCall& call) { return call.inputs; },
+    .gradient = [](const GradientArgs& g) -> Tensors {
+      const Tensor& x = g.inputs[0];
+      return {
+          Where(LessEqual(g.attributes.Real("low"), x) * LessEqual(x, g.attributes.Real("high")),
+                g.output_grad, 0)};
+    },
+    .kernel = [](const OpCall& call) -> kernel::Any {
+      const DType dtype = call.inputs[0].dtype;
+      Expr expr;
+      const int x = expr.Input(0, dtype);
+      const int raised =
+          expr.Add(ExprOp::kMax, dtype, {x, expr.Constant(call.attributes.Real("low"), dtype)});
+      expr.results = {expr.Add(ExprOp::kMin, dtype,
+                               {raised, expr.Constant(call.attributes.Real("high"), dtype)})};
+      return kernel::Elementwise{expr};
+    },
+};
+
+// Nothing if that kernel does not apply.
+std::optional<Variable> ClampAtOnce(const Variable& x, double low, double high) {
+  if (!IsFloat(x.type().dtype) || Trace::Current() != nullptr) return std::nullopt;
+  return Compute(x, [&](const Tensor& input) {
+    return Apply(kClamp, {input}, {{"low", low}, {"high", high}})[0];
+  });
 }
 
 void BindFunctions(nb::module_& module) {
@@ -79,12 +116,13 @@ void BindFunctions(nb::module_& module) {
            {"gelu", Gelu}, {"gelu_tanh", GeluTanh}, {"silu", Silu}, {"softplus", Softplus}}) {
     module.def(unary.first, function_of(unary));
   }
+  module.def("clamp", ClampAtOnce);
 }
 
 void BindReductions(nb::module_& module) {
   using Reduction = std::pair<const char*, Tensor (*)(const Tensor&, const Axes&, KeepAxes)>;
   for (const Reduction& reduction : std::initializer_list<Reduction>{
-           {"sum", Sum},
+           {"sum", SumInOneStep},
            {"prod",
             [](const Tensor& x, const Axes& axes, KeepAxes keep) {
               return Prod(Cast(x, std::max(x.dtype(), DType::kI64)), axes, keep);
@@ -130,90 +168,11 @@ void BindReductions(nb::module_& module) {
   }
 }
 
-Tensors OperandsOf(const std::vector<Variable>& variables) {
-  Tensors operands;
-  operands.reserve(variables.size());
-  for (const Variable& variable : variables) operands.push_back(variable.operand());
-  return operands;
-}
-
-// A traced index cannot be checked: out of range, it reads zeros and writes nothing.
-void CheckIndices(const Variable& indices, int64_t lowest, int64_t size) {
-  const DType dtype = indices.type().dtype;
-  if (dtype != DType::kI32 && dtype != DType::kI64) {
-    Raise(PyExc_IndexError, "indices must be int32 or int64, not ", NameOf(dtype));
-  }
-  if (indices.is_traced()) return;
-  for (const double index : indices.value().ToVector()) {
-    if (index >= static_cast<double>(lowest) && index < static_cast<double>(size)) continue;
-    Raise(PyExc_IndexError, "index ", static_cast<int64_t>(RoundTo(DType::kI64, index)),
-          " is out of range for an axis of size ", size);
-  }
-}
-
-Tensors CheckedIndices(const Variable& x, const std::vector<Variable>& indices) {
-  const Shape shape = x.type().shape;
-  if (indices.empty() || indices.size() > shape.size()) {
-    Raise(PyExc_IndexError, ToString(x.type()), " cannot take ", indices.size(), " indices");
-  }
-  for (size_t axis = 0; axis < indices.size(); ++axis) {
-    CheckIndices(indices[axis], -shape[axis], shape[axis]);
-    CheckRank(indices[axis].type().shape.size() + shape.size() - indices.size());
-  }
-  return OperandsOf(indices);
-}
-
-void BindMoves(nb::module_& module) {
-  module.def("concat", [](const std::vector<Variable>& parts, int64_t axis) {
-    if (parts.empty()) throw BadInput("there is nothing to concatenate");
-    const DeviceScope on_device(parts[0].device());
-    Tensors operands = OperandsOf(parts);
-    const DType dtype = std::ranges::max(operands, {}, &Tensor::dtype).dtype();
-    for (Tensor& operand : operands) operand = Cast(operand, dtype);
-    return Variable(Concat(operands, AxisAmong(axis, operands[0].rank())));
-  });
-  module.def("triangle", [](const Variable& x, bool upper, int32_t diagonal) {
-    return Compute(x, [&](const Tensor& input) {
-      return Triangle(input, static_cast<Half>(upper), diagonal);
-    });
-  });
-  module.def("pad", [](const Variable& x, int64_t axis, int32_t before, int32_t after,
-                       const std::string& mode, double value) {
-    constexpr auto kModes =
-        std::to_array<std::string_view>({"constant", "reflect", "replicate", "circular"});
-    const auto* found = std::ranges::find(kModes, mode);
-    if (found == kModes.end()) throw BadInput("unknown padding \"", mode, "\"");
-    return Compute(x, [&](const Tensor& input) {
-      return Pad(input, AxisAmong(axis, input.rank()), before, after,
-                 static_cast<PadMode>(found - kModes.begin()), value);
-    });
-  });
-  module.def("index", [](const Variable& x, const std::vector<Variable>& indices) {
-    return Compute(x,
-                   [&](const Tensor& input) { return Index(input, CheckedIndices(x, indices)); });
-  });
-  module.def("index_put", [](const Variable& x, const std::vector<Variable>& indices,
-                             const Variable& values, bool add) {
-    return Compute(x, [&](const Tensor& input) {
-      return (add ? IndexAdd : IndexPut)(input, CheckedIndices(x, indices),
-                                         Cast(values.operand(), input.dtype()));
-    });
-  });
-  module.def("embedding", [](const Variable& table, const Variable& indices) {
-    return Compute(table, [&](const Tensor& input) {
-      CheckIndices(indices, 0, input.size(0));
-      CheckRank(indices.type().shape.size() + 1);
-      return Gather(input, indices.operand());
-    });
-  });
-}
-
 }  // namespace
 
 void BindOps(nb::module_& module) {
   BindFunctions(module);
   BindReductions(module);
-  BindMoves(module);
 }
 
 }  // namespace lockstep::python

@@ -1,7 +1,6 @@
 // The types `dtype` and `Tensor`, and what makes and overwrites tensors.
 #include <array>
 
-#include "engine/ops/random.h"
 #include "engine/tensor/context.h"
 #include "engine/tensor/eager.h"
 #include "engine/tensor/tape.h"
@@ -62,7 +61,10 @@ void CopyFrom(const Variable& target, nb::handle source) {
   const DeviceScope on_device(target.device());
   const TensorType type = target.type();
   const Term term = RequireTerm(source, target.device());
-  if (!term.tensor.defined()) return target.Write(Full(type, term.number));
+  if (!term.tensor.defined()) {
+    return target.Write(Trace::Current() ? Full(type, term.number)
+                                         : eager::Repeated(type, term.number));
+  }
   Tensor value = term.tensor;
   const std::shared_ptr<Storage>& storage = value.impl().storage;
   if (storage && &storage->device != &target.device()) value = Moved(value, target.device());
@@ -98,7 +100,9 @@ void BindDType(nb::module_& module) {
 void BindMakers(nb::module_& module) {
   module.def("full", [](nb::handle shape, double value, DType dtype, const std::string& device) {
     const DeviceScope on_device(DeviceFor(device));
-    return Variable(Full({dtype, ShapeOf(shape)}, value));
+    const TensorType type = {dtype, ShapeOf(shape)};
+    // So that one kernel serves every value.
+    return Variable(Trace::Current() ? Full(type, value) : Clone(eager::Repeated(type, value)));
   });
   module.def("iota", [](int64_t size, DType dtype, const std::string& device) {
     CheckShape({size});
@@ -107,15 +111,11 @@ void BindMakers(nb::module_& module) {
   });
   module.def("uniform", [](nb::handle shape, const std::string& device) {
     const DeviceScope on_device(DeviceFor(device));
-    const Shape sizes = ShapeOf(shape);
-    const Draws draws;
-    return Variable(RandomScope::Uniform(sizes));
+    return Variable(Draws::Uniform(ShapeOf(shape)));
   });
   module.def("normal", [](nb::handle shape, const std::string& device) {
     const DeviceScope on_device(DeviceFor(device));
-    const Shape sizes = ShapeOf(shape);
-    const Draws draws;
-    return Variable(StandardNormal(sizes));
+    return Variable(Draws::Normal(ShapeOf(shape)));
   });
   module.def("seed", Draws::Seed);
   module.def("cast", [](const Variable& x, DType dtype) {

@@ -158,6 +158,10 @@ nb::object GetItem(nb::handle self, nb::handle index) {
   const Variable* x = AsVariable(self);
   if (x == nullptr) Raise(PyExc_TypeError, "expected a tensor that has been initialized");
   if (std::optional<Variable> view = ViewAt(*x, index)) return nb::cast(std::move(*view));
+  if (const Variable* rows = AsVariable(index);
+      rows != nullptr && rows->type().dtype == DType::kI64 && &rows->device() == &x->device()) {
+    return nb::cast(IndexWith(*x, {*rows}));
+  }
   return nb::module_::import_("lockstep._indexing").attr("get_with_arrays")(self, index);
 }
 

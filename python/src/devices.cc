@@ -10,7 +10,7 @@
 #include "kernels/base/os/cpus.h"
 #include "kernels/devices.h"
 #include "nanobind/nanobind.h"
-#include "python/src/double_kernels.h"
+#include "python/src/plain_kernels.h"
 
 namespace lockstep::python {
 namespace {
@@ -141,14 +141,14 @@ class SharedDevice final : public Device {
   std::unique_ptr<HostMirror> Mirror(int64_t bytes) override { return device_->Mirror(bytes); }
 
   void ChooseLayouts(KernelSpec& spec) const override {
-    if (is_host_ && NeedsDoubleKernel(spec)) return ChooseDoubleLayouts(spec);
+    if (is_host_ && SuitsPlainKernel(spec)) return ChoosePlainLayouts(spec);
     device_->ChooseLayouts(spec);
   }
 
   std::unique_ptr<Kernel> Prepare(const KernelSpec& spec) override {
     Device& device = *device_;
     std::unique_ptr<Kernel> kernel = turns_.Take(false, [&] {
-      return is_host_ && NeedsDoubleKernel(spec) ? PrepareDoubleKernel(spec) : device.Prepare(spec);
+      return is_host_ && SuitsPlainKernel(spec) ? PreparePlainKernel(spec) : device.Prepare(spec);
     });
     return std::make_unique<SharedKernel>(std::move(kernel), device.stream(), turns_,
                                           is_host_ && IsBrief(spec));

@@ -13,6 +13,10 @@ class Draws {
  public:
   Draws();
 
+  // f32 values on the current device: uniform in [0, 1), or of mean 0 and variance 1.
+  static Tensor Uniform(const Shape& shape);
+  static Tensor Normal(const Shape& shape);
+
   // Starts the sequence anew. Before the first call, the seed is 0.
   static void Seed(int64_t seed);
 

@@ -13,6 +13,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   BindViews(module);
   BindArithmetic(module);
   BindOps(module);
+  BindMoves(module);
   BindLayers(module);
   BindAutograd(module);
   BindExchange(module);

@@ -60,7 +60,13 @@ bool MayOverlap(const TensorImpl& a, const TensorImpl& b) {
   if (!a.storage->device.is_host()) return a.storage == b.storage;
   const std::byte* first = HostAddress(a.buffer());
   const std::byte* second = HostAddress(b.buffer());
-  return first < second + b.desc().span_bytes() && second < first + a.desc().span_bytes();
+  const auto span = [](const TensorImpl& data) {
+    int64_t last = 0;
+    for (size_t axis = 0; axis < data.strides.size(); ++axis)
+      last += (data.type.shape[axis] - 1) * data.strides[axis];
+    return (last + 1) * SizeOf(data.type.dtype);
+  };
+  return first < second + span(b) && second < first + span(a);
 }
 
 bool IsRowMajor(const TensorImpl& data) {
@@ -166,34 +172,46 @@ Variable Variable::View(ViewStep step, const Tensor& taken) const {
   const DeviceScope on_device(device());
   if (!place) return Variable(step.Take(Usable(whole)));
 
+  const bool tracing = Trace::Current() != nullptr;
   const bool on_tape = whole.requires_grad() && !NoGrad::Active() && step.kind != Kind::kDetach;
-  // A trace must see how far data is repeated, which may depend on the batch.
-  const bool direct =
-      data.storage && !on_tape && (step.kind != Kind::kExpand || Trace::Current() == nullptr);
-  Variable view(direct ? Tensor(TensorImpl{{whole.dtype(), std::move(place->desc.shape)},
-                                           data.storage,
-                                           std::move(place->desc.strides),
-                                           data.offset + place->offset})
-                       : (taken.defined() ? taken : step.Take(Usable(whole))));
+  // With data, the strides say it all. But a trace must see a repetition, which may depend on the
+  // batch, and the tape needs the op's gradient for one.
+  const bool by_op = !data.storage || taken.defined() ||
+                     (step.kind == Kind::kExpand ? tracing || on_tape : tracing && on_tape);
+  Variable view(by_op ? (taken.defined() ? taken : step.Take(Usable(whole)))
+                      : Tensor(TensorImpl{{whole.dtype(), std::move(place->desc.shape)},
+                                          data.storage,
+                                          std::move(place->desc.strides),
+                                          data.offset + place->offset}));
   State& state = *view.state_;
-  if (direct && (whole.requires_grad() || step.kind == Kind::kDetach)) {
+  if (!by_op && !on_tape && (whole.requires_grad() || step.kind == Kind::kDetach)) {
     state.maker = nullptr;
     return view;  // It shares the memory, but never the tape.
-  }
-  if (on_tape && &state.value.impl() == &data) {
-    // It must have a gradient of its own.
-    state.value = Detached(whole);
-    RecordOnTape([](const GradientArgs& g) { return g.output_grads; }, {whole}, {state.value});
   }
   state.root = is_view() ? state_->root : state_;
   state.generation = state.root->generation;
   state.path = std::make_shared<Path>(state_->path, std::move(step));
-  if (!direct) {
-    state.traced_strides = std::move(place->desc.strides);
-  } else if (Trace::Current() != nullptr) {
-    state.traced_strides = state.value.impl().strides;
+  if (tracing) state.traced_strides = by_op ? place->desc.strides : state.value.impl().strides;
+  // An op that has nothing to do returns its input, but the view needs a gradient of its own.
+  if (on_tape && &state.value.impl() == &data) state.value = Detached(whole);
+  if (on_tape && !state.value.requires_grad()) {
+    RecordOnTape(
+        [path = state.path, type = whole.type()](const GradientArgs& g) -> Tensors {
+          return {path->last.Replace(eager::Repeated(type, 0), g.output_grad)};
+        },
+        {whole}, {state.value});
   }
   return view;
+}
+
+bool Variable::UpdateInPlace(const OpDef& op, const Operand& other) const {
+  const Tensor own = value();
+  if (!HasData(own) || Trace::Current() != nullptr) return false;
+  const Tensor second =
+      other.tensor.defined() ? other.tensor : eager::Repeated(own.type(), other.number);
+  const bool on_tape = (own.requires_grad() || second.requires_grad()) && !NoGrad::Active();
+  return !on_tape && second.type() == own.type() && &second.impl().storage->device == &device() &&
+         !MayOverlap(own.impl(), second.impl()) && eager::RunInPlace(op, {own, second});
 }
 
 void Variable::Write(const Tensor& written) const {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/ops/ops.h"
 #include "engine/tensor/tensor_impl.h"
 #include "nanobind/nanobind.h"
 #include "python/src/view_step.h"
@@ -40,6 +41,9 @@ class Variable {
   std::vector<Variable> Split(int64_t axis, const std::vector<int64_t>& sizes) const;
   // Overwrites the elements with a value of the same type.
   void Write(const Tensor& value) const;
+  // The same for op(this, other), without a copy between. Does nothing, and returns false, unless
+  // both have data of one type and stay off the tape.
+  bool UpdateInPlace(const OpDef& op, const Operand& other) const;
   // Stands for other data from here on, and leaves its views behind.
   void Rebind(const Tensor& value) const;
 
@@ -67,11 +71,15 @@ Tensor Clone(const Tensor& tensor);
 // An op's result as a variable that shares nothing with `input`, even if the op did nothing.
 Variable Apart(const Tensor& result, const Tensor& input);
 
+// x[i, j, ...], for tensors of integers. Raises IndexError for one that is out of range.
+Variable IndexWith(const Variable& x, const std::vector<Variable>& indices);
+
 // Each file of bindings has one of these, which module.cc calls.
 void BindTensor(nb::module_& module);
 void BindViews(nb::module_& module);
 void BindArithmetic(nb::module_& module);
 void BindOps(nb::module_& module);
+void BindMoves(nb::module_& module);
 void BindLayers(nb::module_& module);
 void BindAutograd(nb::module_& module);
 void BindExchange(nb::module_& module);
