@@ -41,6 +41,7 @@ class Translator {
         {"constant", &Translator::Constant},
         {"conv", &Translator::Conv},
         {"conv_input_grad", &Translator::ConvTranspose},
+        {"erf", &Translator::Erf},
         {"gather", &Translator::Gather},
         {"iota", &Translator::Iota},
         {"layer_norm", &Translator::LayerNorm},
@@ -191,6 +192,7 @@ class Translator {
                    {{"axis", attributes().Int("axis")}})};
   }
 
+  Translated Erf() { return {b_.Add("Erf", AllIn())}; }
   Translated Matmul() { return {b_.Add("MatMul", AllIn())}; }
   Translated Softmax() { return {b_.Add("Softmax", AllIn())}; }
   Translated LayerNorm() {

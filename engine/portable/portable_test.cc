@@ -8,7 +8,9 @@
 #include "engine/nn/layers.h"
 #include "engine/ops/ops.h"
 #include "engine/ops/random.h"
+#include "engine/ops/registry.h"
 #include "engine/portable/traced_file.h"
+#include "engine/portable/traced_format.h"
 #include "engine/portable/weights.h"
 #include "engine/testing/tensors.h"
 #include "kernels/base/file/mapped_file.h"
@@ -226,6 +228,17 @@ TEST(TracedFile, SaysWhatIsWrongWithAFile) {
               HasSubstr("model.json: the file is damaged: matmul"));
   const std::string cut = FixtureWith(FixtureText().substr(0, 500));
   EXPECT_THAT(ErrorOf([&] { OpenTracedModel(cut); }), HasSubstr("model.json: this is not JSON"));
+}
+
+TEST(TracedFile, MayHoldEveryOpButThoseOfPassesAndGradients) {
+  std::vector<std::string_view> others;
+  for (const OpDef* op : AllOps()) {
+    if (!traced::IsForwardOp(*op) && !op->collective && !op->name.ends_with("_grad"))
+      others.push_back(op->name);
+  }
+  EXPECT_THAT(others,
+              testing::ElementsAre("add_in_order", "fused", "fused_sum", "matmul_add", "replicate",
+                                   "reshard", "shard_rows", "sum_over_ranks", "sum_row_squares"));
 }
 
 TEST(TracedFile, NoticesValuesThatChanged) {

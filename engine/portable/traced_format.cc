@@ -19,18 +19,6 @@ constexpr size_t kMostBytes = size_t{128} << 20;  // As ReadJsonObject has it.
 constexpr size_t kMostNodes = 500'000;
 constexpr size_t kMostAxes = 32;
 
-// Files hold these by name, so their attributes and their meaning must stay as they are.
-bool IsForwardOp(const OpDef& op) {
-  static const std::set<std::string_view> kBesidePointwise = {
-      "argmax",   "attention",   "avg_pool",        "batch_norm",    "broadcast",
-      "concat",   "conv",        "conv_input_grad", "cross_entropy", "fold",
-      "gather",   "iota",        "layer_norm",      "literal",       "matmul",
-      "max",      "max_pool",    "permute",         "random",        "reshape",
-      "rms_norm", "scatter_add", "softmax",         "split",         "stop_gradient",
-      "stride",   "sum"};
-  return op.pointwise || kBesidePointwise.contains(op.name);
-}
-
 void CheckNodes(const AnyBatchGraph& graph) {
   if (graph.nodes.size() > kMostNodes)
     throw BadInput("a graph has ", graph.nodes.size(), " ops, but may have ", kMostNodes);
@@ -209,6 +197,16 @@ Model ModelOf(const Json& json) {
 }
 
 }  // namespace
+
+bool IsForwardOp(const OpDef& op) {
+  static const std::set<std::string_view> kBesidePointwise = {
+      "argmax",   "attention",       "avg_pool",      "batch_norm", "broadcast", "concat",
+      "conv",     "conv_input_grad", "cross_entropy", "erf",        "fold",      "gather",
+      "iota",     "is_last",         "layer_norm",    "literal",    "matmul",    "max",
+      "max_pool", "permute",         "random",        "reshape",    "rms_norm",  "scatter_add",
+      "softmax",  "split",           "stop_gradient", "stride",     "sum"};
+  return op.pointwise || kBesidePointwise.contains(op.name);
+}
 
 void CheckVariables(const std::vector<StoredVariable>& variables) {
   std::set<std::string_view> names;

@@ -41,6 +41,9 @@ struct Model {
   std::string values_sha256;
 };
 
+// Files hold these ops by name, so their attributes and their meaning must stay as they are.
+bool IsForwardOp(const OpDef& op);
+
 // Throws kBadInput unless a job can have variables of those names and types.
 void CheckVariables(const std::vector<StoredVariable>& variables);
 
