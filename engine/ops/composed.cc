@@ -79,8 +79,17 @@ Tensor Sign(const Tensor& x) {
 
 Tensor FloorDivide(const Tensor& a, const Tensor& b) { return RoundedQuotient(a, b, Floor); }
 Tensor TruncDivide(const Tensor& a, const Tensor& b) { return RoundedQuotient(a, b, Trunc); }
-Tensor Remainder(const Tensor& a, const Tensor& b) { return a - FloorDivide(a, b) * b; }
-Tensor Fmod(const Tensor& a, const Tensor& b) { return a - TruncDivide(a, b) * b; }
+
+Tensor Remainder(const Tensor& a, const Tensor& b) {
+  const Tensor left = Fmod(a, b);
+  return Where(NotEqual(left, 0) * NotEqual(Less(left, 0), Less(b, 0)), left + b, left);
+}
+
+// The quotient by an infinity is 0, and must not be multiplied by it.
+Tensor Fmod(const Tensor& a, const Tensor& b) {
+  const Tensor quotient = TruncDivide(a, b);
+  return a - quotient * Where(Equal(quotient, 0), 0, b);
+}
 
 Tensor Erf(const Tensor& x) { return Apply(kErf, {AsReal(x)})[0]; }
 
@@ -137,7 +146,10 @@ Tensor Softmax(const Tensor& x, int64_t axis) {
 
 Tensor LogSoftmax(const Tensor& x, int64_t axis) {
   const Tensor shifted = x - StopGradient(Max(x, {axis}, KeepAxes::kYes));
-  return shifted - Log(Sum(Exp(shifted), {axis}, KeepAxes::kYes));
+  // The largest's 1 is kept out of the sum, which would lose the terms that are far below it.
+  const Tensor is_largest = Cast(Equal(shifted, 0), shifted.dtype());
+  const Tensor ties = Sum(is_largest, {axis}, KeepAxes::kYes) - 1;
+  return shifted - Log1p(Sum(Exp(shifted) - is_largest, {axis}, KeepAxes::kYes) + ties);
 }
 
 Tensor Standardize(const Tensor& x, const Axes& axes, double epsilon) {

@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "kernels/base/error.h"
+#include "engine/ops/definition.h"
 
 namespace lockstep {
 namespace {
@@ -68,6 +68,20 @@ Tensor IsLastOfItsRow(const Tensor& rows, int64_t count) {
   return stays;
 }
 
+// One node however many rounds it takes, so that graphs for two batch sizes have the same nodes.
+const OpDef& kIsLast = RegisterOp({
+    .name = "is_last",
+    .infer = [](const OpCall& call) -> Types {
+      const int64_t writes = NumElements(call.inputs[0].shape);
+      Expect(call, IsIndexVector(call.inputs[0], writes) && call.attributes.Int("rows") >= 0,
+             "indices");
+      return {{DType::kBool, {writes, 1}}};
+    },
+    .composed = [](const Tensors& in, const Attributes& attributes) -> Tensors {
+      return {IsLastOfItsRow(in[0], attributes.Int("rows"))};
+    },
+});
+
 }  // namespace
 
 Tensor Index(const Tensor& x, const Tensors& indices) {
@@ -114,7 +128,7 @@ Tensor IndexAdd(const Tensor& x, const Tensors& indices, const Tensor& values) {
 Tensor IndexPut(const Tensor& x, const Tensors& indices, const Tensor& values) {
   const auto [table, rows, put] = WritesOf(x, indices, values);
   const int64_t count = table.size(0);
-  const Tensor stays = IsLastOfItsRow(rows, count);
+  const Tensor stays = Apply(kIsLast, {rows}, {{"rows", count}})[0];
   const Tensor result = Where(ScatterAdd(Cast(stays, DType::kF32), rows, count),
                               ScatterAdd(Where(stays, put, 0), rows, count), table);
   return Cast(Reshape(result, x.shape()), x.dtype());

@@ -281,6 +281,8 @@ std::vector<OpCase> OpCases() {
       {"cross_entropy", DrawCrossEntropy},
       {"dropout", DrawDropout},
       UnaryCase("erf", Erf),
+      UnaryCase("log_softmax",
+                [](const Tensor& x) { return LogSoftmax(Pad(Unsqueeze(x, 0), 0, 1, 1), 0); }),
       UnaryCase("expm1", Expm1),
       UnaryCase("softplus", Softplus),
       ReductionCase("min", Min, 1),

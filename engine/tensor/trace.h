@@ -22,6 +22,7 @@ class Trace {
   void Output(std::string name, const Tensor& tensor);
   Tensors AddNode(const OpDef& op, const Tensors& inputs, const Attributes& attributes);
 
+  const Graph& graph() const { return graph_; }  // So far.
   // The graph, without what no output needs. It ends the trace's use.
   Graph Finish();
 
