@@ -209,16 +209,16 @@ fetch_fashion_mnist() {
   fi
 }
 
-# Puts the files of PyPI's package $2 into the folder $1, without what it depends on.
+# Puts the files of PyPI's packages $2... into the folder $1, without what they depend on.
 unpack_wheel() {
   local target=$1 python=python3
   [[ -d $target ]] && return
-  say "fetching $2 from PyPI"
+  say "fetching ${*:2} from PyPI"
   if ! python3 -m pip --version &>/dev/null; then
     python=$(environment pip "$ROOT/tools/environments/pip.yml")/bin/python || return
   fi
   rm -rf "$target.partial"
-  "$python" -m pip install --quiet --no-deps --no-compile --only-binary :all: --python-version 3.12 \
-    --platform manylinux_2_28_x86_64 --target "$target.partial" "$2" </dev/null >&2 &&
+  "$python" -m pip install --quiet --no-deps --no-compile --only-binary :all: --python-version 3.13 \
+    --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 --target "$target.partial" "${@:2}" </dev/null >&2 &&
     mv "$target.partial" "$target"
 }

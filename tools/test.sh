@@ -42,9 +42,12 @@ run_chaos() {
 
 # Runs the Python that has PyTorch, with trainctl on PATH.
 peer_python() {
-  local prefix
+  local prefix wheels names
   prefix=$(environment interop "$ROOT/tools/environments/interop.yml") || return
-  PATH=$BIN:$PATH PYTHONPATH=$ROOT/tools:$PACKAGES HF_HUB_CACHE=$CACHE/hub "$prefix/bin/python" -s "$@"
+  mapfile -t names < <(grep -v '^#' "$ROOT/tools/environments/wheels.txt")
+  wheels=$CACHE/wheels-$(cksum <<<"${names[*]}" | cut -d' ' -f1)
+  locked wheels unpack_wheel "$wheels" "${names[@]}" || return
+  PATH=$BIN:$PATH PYTHONPATH=$ROOT/tools:$PACKAGES:$wheels HF_HUB_CACHE=$CACHE/hub "$prefix/bin/python" -s "$@"
 }
 
 # Builds the program at the path $1 of the tree, and copies it to build/.

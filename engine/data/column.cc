@@ -34,8 +34,12 @@ struct AllowedValues {
 
 Column::Column(std::string name, ColumnRole role, SampleNeeds needs, std::vector<StoredArray> parts,
                std::optional<ImageTransform> transform)
-    : role_(role), parts_(std::move(parts)), transform_(std::move(transform)) {
-  const bool integers = role == ColumnRole::kInput ? needs.token_inputs : needs.class_targets;
+    : role_(role),
+      as_stored_(role == ColumnRole::kInput ? needs.inputs_as_stored : needs.targets_as_stored),
+      parts_(std::move(parts)),
+      transform_(std::move(transform)) {
+  bool integers = role == ColumnRole::kInput ? needs.token_inputs : needs.class_targets;
+  if (as_stored_) integers = !transform_ && !IsFloat(parts_.front().encoding);
   const Shape& stored = parts_.front().shape;
   field_ = {std::move(name),
             {integers ? DType::kI32 : DType::kF32,
@@ -114,6 +118,12 @@ void Column::Read(std::span<const int64_t> samples, const ValueLimits& limits, S
 void Column::ReadIntegers(Place place, std::optional<int64_t> limit, std::span<int32_t> to,
                           std::vector<std::byte>& scratch) const {
   Decode(place.part.encoding, place.part.Elements(place.first, std::ssize(to), scratch), to);
+  if (as_stored_ && !limit) {
+    const auto bad = std::ranges::find(to, kNotAnInt32);
+    if (bad == to.end()) return;
+    throw BadInput(place.part.path, ": sample ", (place.first + (bad - to.begin())) / elements_,
+                   " has an integer beyond ±", INT32_MAX, ". Save the array as floats");
+  }
   const AllowedValues allowed = {
       .highest = static_cast<uint32_t>(std::min<int64_t>(limit.value_or(INT64_MAX) - 1, INT32_MAX)),
       .also = role_ == ColumnRole::kTarget ? static_cast<int32_t>(kIgnoredTarget) : 0};

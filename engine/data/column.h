@@ -50,6 +50,7 @@ class Column {
 
   Field field_;
   ColumnRole role_;
+  bool as_stored_;  // Its integers may be any that the model does not rule out.
   std::vector<StoredArray> parts_;
   std::vector<int64_t> starts_ = {0};  // Each part's first sample, then the total.
   std::optional<ImageTransform> transform_;

@@ -21,6 +21,12 @@ struct SampleNeeds {
   bool token_inputs = false;  // i32 for an embedding (gpt2); otherwise f32.
   bool class_targets = true;  // i32 for cross-entropy; otherwise f32.
   bool text_labels = false;   // A text has one label, and not a target for each token.
+  // Arrays of integers give i32, and others f32, whatever the above say.
+  bool inputs_as_stored = false;
+  bool targets_as_stored = false;
+
+  // Labels and tokens stay integers too.
+  void SuitOwnLoss() { targets_as_stored = class_targets = true; }
 };
 
 // What integer fields must stay below. The model's trace supplies both.

@@ -1,5 +1,7 @@
 #include "engine/training/objective.h"
 
+#include <cmath>
+
 #include "engine/ops/ops.h"
 #include "kernels/base/error.h"
 
@@ -35,6 +37,15 @@ Objective CrossEntropyObjective(const Tensor& outputs, const Tensor& labels) {
 }
 
 }  // namespace
+
+Objective OwnObjective(const Tensor& loss, int64_t samples) {
+  if (!IsFloat(loss.dtype()) || loss.elements() == 0)
+    throw BadInput("a loss must be one or more floats, not ", ToString(loss.type()));
+  const TensorType scalar = {DType::kF32, {}};
+  const auto count = static_cast<double>(loss.rank() == 0 ? samples : loss.elements());
+  return {Cast(loss.rank() == 0 ? loss * count : Sum(loss), DType::kF32), Full(scalar, count),
+          Full(scalar, NAN)};
+}
 
 Objective ComputeObjective(Loss loss, const Tensor& outputs, const Tensor& targets) {
   if (outputs.rank() == 0 || outputs.size(0) != targets.size(0)) {

@@ -10,11 +10,13 @@ namespace lockstep {
 struct Objective {
   Tensor loss;
   Tensor targets;
-  Tensor correct;
+  Tensor correct;       // NaN under a model's own loss.
   int64_t classes = 0;  // For cross-entropy.
 };
 
 // Throws kBadInput if the outputs and the targets do not fit the loss.
 Objective ComputeObjective(Loss loss, const Tensor& outputs, const Tensor& targets);
+// From what Module::OwnLoss gives for that many samples.
+Objective OwnObjective(const Tensor& loss, int64_t samples);
 
 }  // namespace lockstep

@@ -12,6 +12,7 @@
 #include "engine/optim/optimizer.h"
 #include "engine/passes/differentiate.h"
 #include "engine/passes/ports.h"
+#include "engine/passes/recognize.h"
 #include "engine/passes/update.h"
 #include "engine/sharding/blocks.h"
 #include "engine/sharding/tensor_split.h"
@@ -47,7 +48,7 @@ struct TracedForward {
 };
 
 TracedForward TraceForward(Module& module, const SampleSpec& spec, Loss loss, Phase phase,
-                           int64_t samples) {
+                           int64_t samples, MaskKinds& masks) {
   Trace trace;
   TraceBinding binding(module, trace);
   module.SetTraining(phase == Phase::kTrain);
@@ -57,7 +58,10 @@ TracedForward TraceForward(Module& module, const SampleSpec& spec, Loss loss, Ph
     inputs[name] = trace.Input(port::Field(i++), Batched(type, samples));
   const Tensor targets = trace.Input(port::Field(spec.inputs.size()),
                                      Batched(OnlyField(spec.targets, "targets"), samples));
-  const Objective objective = ComputeObjective(loss, module.Run(inputs), targets);
+  const Tensor own_loss = module.OwnLoss(inputs, targets);
+  const Objective objective = own_loss.defined()
+                                  ? OwnObjective(own_loss, samples)
+                                  : ComputeObjective(loss, module.Run(inputs), targets);
   trace.Output(port::kLoss, objective.loss);
   trace.Output(port::kTargets, objective.targets);
   if (phase == Phase::kTrain) {
@@ -65,20 +69,35 @@ TracedForward TraceForward(Module& module, const SampleSpec& spec, Loss loss, Ph
   } else {
     trace.Output(port::kCorrect, objective.correct);
   }
-  return {MarkBlocks(trace.Finish()), objective.classes};
+  return {MarkBlocks(Recognize(trace.Finish(), masks)), objective.classes};
 }
 
-// The rows of the smallest table that the batch's inputs index.
-std::optional<int64_t> VocabularyOf(const Graph& graph, size_t field) {
+// Before it was rearranged, cast, or had its negative elements counted from the end.
+ValueId SourceOfIndices(ValueId indices, const std::vector<const Node*>& producers) {
+  for (const Node* maker = nullptr; (maker = producers[indices]) != nullptr;) {
+    const Node* test = IsOp(maker, "where") ? producers[maker->inputs[0]] : nullptr;
+    const bool wraps = IsOp(test, "less") && test->inputs[0] == maker->inputs[2] &&
+                       IsOp(producers[test->inputs[1]], "constant") &&
+                       producers[test->inputs[1]]->attributes.Real("value") == 0;
+    if (!wraps && maker->op->view == nullptr && !IsOp(maker, "cast")) break;
+    indices = maker->inputs[wraps ? 2 : 0];
+  }
+  return indices;
+}
+
+// The rows of the smallest table that the batch's tokens index. Nothing unless one input is tokens.
+std::optional<int64_t> VocabularyOf(const Graph& graph, const SampleSpec& spec) {
+  const auto is_tokens = [](const Field& input) {
+    return !IsFloat(input.type.dtype) && !input_name::Accompanies(input.name);
+  };
+  if (std::ranges::count_if(spec.inputs, is_tokens) != 1) return std::nullopt;
+  const size_t field = std::ranges::find_if(spec.inputs, is_tokens) - spec.inputs.begin();
   const Port* inputs = FindPort(graph.inputs, port::Field(field));
   const std::vector<const Node*> producers = Producers(graph);
   std::optional<int64_t> vocabulary;
   for (const Node& node : graph.nodes) {
     if (inputs == nullptr || !IsOp(&node, "gather")) continue;
-    ValueId indices = node.inputs[1];
-    while (producers[indices] != nullptr && producers[indices]->op->view != nullptr) {
-      indices = producers[indices]->inputs[0];
-    }
+    const ValueId indices = SourceOfIndices(node.inputs[1], producers);
     const int64_t rows = graph.type(node.inputs[0]).shape[0];
     if (indices == inputs->value) vocabulary = std::min(rows, vocabulary.value_or(rows));
   }
@@ -159,12 +178,12 @@ TracedModel::TracedModel(const ModelConfig& config, const SampleSpec& samples, L
 TracedModel::TracedModel(std::unique_ptr<Module> module, const SampleSpec& samples, Loss loss)
     : module_(std::move(module)), samples_(samples), loss_(loss) {
   // The smallest batch that every layer can train on.
-  TracedForward traced = TraceForward(*module_, samples, loss, Phase::kTrain, 2);
-  if (loss == Loss::kCrossEntropy) classes_ = traced.classes;
+  TracedForward traced = TraceForward(*module_, samples, loss, Phase::kTrain, 2, masks_);
+  if (traced.classes > 0) classes_ = traced.classes;
   forward_ = std::make_unique<Graph>(std::move(traced.graph));
   const Graph& forward = *forward_;
   blocks_ = BlockNames(forward);
-  vocabulary_ = VocabularyOf(forward, MainInput(samples));
+  vocabulary_ = VocabularyOf(forward, samples);
 
   std::vector<std::string> parameters;
   for (const auto& [name, variable] : module_->Variables()) {
@@ -190,7 +209,7 @@ Training TracedModel::Arrange(const Recipe& recipe, const Parallelism& mesh) con
         mesh.shard == Shard::kAll ? trainable : mesh.shard == Shard::kOptimizer && is_trained;
     const StateShards shards = {type, StagesOf(readers[name], mesh), split[name],
                                 shares_rows && mesh.data > 1 && type.shape.size() > 1};
-    if (!trainable && shards.stages.size() > 1)
+    if (shards.stages.size() > 1 && FindPort(forward_->outputs, name) != nullptr)
       throw BadInput("two pipeline stages would both write ", name, ". Use fewer stages");
     training.state[name] = shards;
     if (!is_trained) continue;
@@ -203,7 +222,12 @@ Training TracedModel::Arrange(const Recipe& recipe, const Parallelism& mesh) con
         "there is nothing to train: the loss depends on no parameter that is not frozen");
   }
   training.forward = [this](Phase phase, int64_t samples) {
-    return TraceForward(*module_, samples_, loss_, phase, samples).graph;
+    // Evaluation may run other code than training did, so it has its own masks.
+    if (phase == Phase::kEvaluate && !std::exchange(has_eval_masks_, true))
+      TraceForward(*module_, samples_, loss_, phase, 2, eval_masks_);
+    return TraceForward(*module_, samples_, loss_, phase, samples,
+                        phase == Phase::kTrain ? masks_ : eval_masks_)
+        .graph;
   };
   return training;
 }

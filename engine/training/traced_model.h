@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,6 +14,7 @@
 
 namespace lockstep {
 
+enum class MaskKind : uint8_t;
 class Module;
 struct Graph;
 struct Training;
@@ -67,6 +69,9 @@ class TracedModel {
   std::unique_ptr<Module> module_;
   SampleSpec samples_;
   Loss loss_;
+  mutable std::map<int, MaskKind> masks_;  // As Recognize keeps them.
+  mutable std::map<int, MaskKind> eval_masks_;
+  mutable bool has_eval_masks_ = false;
   std::unique_ptr<Graph> forward_;  // For training, on two samples.
   std::vector<std::string> blocks_;
   std::vector<ModelTensor> tensors_;

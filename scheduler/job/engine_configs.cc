@@ -264,6 +264,8 @@ LearningRateSchedule ScheduleOf(const proto::Job& job, int64_t run_steps) {
 std::vector<std::string> InputPatterns(const proto::Job& job) {
   std::vector<std::string> patterns;
   if (job.model().has_weights()) patterns.push_back(job.model().weights());
+  if (job.model().has_onnx()) patterns.push_back(job.model().onnx().path());
+  if (job.model().has_traced()) patterns.push_back(job.model().traced().path() + "/model.*");
   const DataConfig data = DataConfigOf(job);
   if (const std::string& from = job.model().pretrained().from(); from.starts_with('/'))
     patterns.insert(patterns.end(), {from + "/*.safetensors", from + "/config.json"});

@@ -122,8 +122,7 @@ class Launching {
     reporter.Say("Run directory: " + paths_.folder);
     if (resume_warning_) reporter.Warn(*resume_warning_);
     if (staffing_.warning) reporter.Warn(*staffing_.warning);
-    if (const auto warning = UnusedParametersWarning(planner_->model().tensors()))
-      reporter.Warn(*warning);
+    for (const std::string& warning : planner_->warnings()) reporter.Warn(warning);
   }
 
   CoordinatorOptions Options() const {

@@ -67,8 +67,7 @@ ShownPlan ShowPlan(const PlanRequest& request) {
   JobPlanner planner(loaded, crew.device);
   ShownPlan shown = {.warnings = planner.notes()};
   if (staffing.warning) shown.warnings.push_back(*staffing.warning);
-  if (const auto unused = UnusedParametersWarning(planner.model().tensors()))
-    shown.warnings.push_back(*unused);
+  for (const std::string& warning : planner.warnings()) shown.warnings.push_back(warning);
   const bool is_known = is_local || HasBeenSurveyed(crew, loaded.job, request.build);
   if (!is_known) {
     shown.warnings.emplace_back(

@@ -97,7 +97,7 @@ void CompleteFromInputs(LoadedJob& loaded, const std::optional<proto::Job>& earl
       job.model().pretrained().from() == before.model().pretrained().from()) {
     pin(before.model().pretrained().revision());
   }
-  const JobModel model = AtKey(loaded, "model.from", [&] { return JobModel(job); });
+  const JobModel model = AtKey(loaded, KeyOfModelFiles(job), [&] { return JobModel(job); });
   pin(model.commit());
   if (const std::optional<Pretrained>& pretrained = model.pretrained())
     AtKey(loaded, "model.from", [&] { CompleteSamples(*job.mutable_data(), *pretrained); });

@@ -10,6 +10,7 @@
 #include "kernels/base/file/glob.h"
 #include "kernels/base/file/mapped_file.h"
 #include "scheduler/job/engine_configs.h"
+#include "scheduler/planner/job_model.h"
 
 namespace lockstep {
 namespace {
@@ -45,6 +46,9 @@ std::vector<std::string> InputFiles(const proto::Job& job) {
   std::set<std::string> paths;
   for (const std::string& pattern : InputPatterns(job)) {
     for (std::string& path : ExpandGlob(pattern)) paths.insert(std::move(path));
+  }
+  if (job.model().has_onnx()) {  // It may have data in other files.
+    for (std::string& path : JobModel(job).file()->paths()) paths.insert(std::move(path));
   }
   return {paths.begin(), paths.end()};
 }

@@ -1,6 +1,7 @@
 #include "scheduler/planner/job_data.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/training/replica.h"
 #include "scheduler/job/engine_configs.h"
@@ -9,6 +10,15 @@
 namespace lockstep {
 
 SampleNeeds NeedsOf(const proto::Job& job, const JobModel& model) {
+  if (HasModelFile(job)) {
+    const proto::Data& data = job.data();
+    SampleNeeds needs = {.token_inputs = data.has_text() || data.has_tokens() || data.has_jsonl(),
+                         .class_targets = LossOf(job) == Loss::kCrossEntropy,
+                         .text_labels = !data.jsonl().labels().empty(),
+                         .inputs_as_stored = true};
+    if (model.file() != nullptr && model.file()->has_loss()) needs.SuitOwnLoss();
+    return needs;
+  }
   const std::optional<Pretrained>& pretrained = model.pretrained();
   return {.token_inputs = model.takes_tokens(),
           .class_targets = LossOf(job) == Loss::kCrossEntropy,
@@ -27,7 +37,8 @@ proto::EvalMetrics EvalMetricsOf(const proto::Job& job, int64_t step, const Samp
   proto::EvalMetrics metrics;
   metrics.set_step(step);
   metrics.set_loss(sums.loss / sums.targets);
-  if (LossOf(job) != Loss::kMse) metrics.set_accuracy(sums.correct / sums.targets);
+  if (LossOf(job) != Loss::kMse && !std::isnan(sums.correct))
+    metrics.set_accuracy(sums.correct / sums.targets);
   metrics.set_samples(sampler.samples_per_epoch());
   return metrics;
 }

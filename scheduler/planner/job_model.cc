@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "engine/onnx/onnx_file.h"
+#include "engine/portable/traced_file.h"
 #include "engine/text/text_encoder.h"
 #include "scheduler/hub/hub_model.h"
 #include "scheduler/job/engine_configs.h"
@@ -31,7 +33,17 @@ void FetchModel(const HubModel& model, const std::string& name) {
 
 }  // namespace
 
+bool HasModelFile(const proto::Job& job) {
+  return job.model().has_onnx() || job.model().has_traced();
+}
+
+const char* KeyOfModelFiles(const proto::Job& job) {
+  return HasModelFile(job) ? "model.path" : "model.from";
+}
+
 JobModel::JobModel(const proto::Job& job) : job_(job) {
+  if (job.model().has_onnx()) file_ = OpenOnnxModel(job.model().onnx().path());
+  if (!job.model().traced().path().empty()) file_ = OpenTracedModel(job.model().traced().path());
   if (!job.model().has_pretrained()) return;
   const proto::Model::Pretrained& keys = job.model().pretrained();
   if (keys.from().starts_with('/')) {
@@ -56,6 +68,7 @@ bool JobModel::takes_tokens() const {
 }
 
 ModelConfig JobModel::Config(const Origins& origins) const {
+  if (file_) return ModelBuilder([file = file_](const TensorType&) { return file->Build(); });
   if (!pretrained_) return ModelConfigOf(job_, origins);
   const proto::Model::Pretrained& keys = job_.model().pretrained();
   return pretrained_->Builder(
@@ -85,6 +98,9 @@ bool JobModel::IsBase(const std::string& tensor) const {
 std::vector<proto::Work::Source> JobModel::Sources(
     const std::vector<NamedTensorType>& tensors) const {
   std::vector<proto::Work::Source> sources;
+  for (const NamedTensorType& tensor : tensors) {
+    if (file_ && file_->Supplies(tensor.name)) sources.emplace_back().set_name(tensor.name);
+  }
   if (!pretrained_) return sources;
   for (const auto& [name, name_in_file] : pretrained_->Match(tensors)) {
     proto::Work::Source& source = sources.emplace_back();

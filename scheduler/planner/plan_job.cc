@@ -102,13 +102,15 @@ LayoutKeys LayoutKeysOf(const proto::Parallel& parallel) {
 
 JobPlanner::JobPlanner(const LoadedJob& loaded, const std::string& device, Inputs inputs)
     : loaded_(loaded), job_(loaded.job) {
-  const JobModel source = AtKey(loaded, "model.from", [&] { return JobModel(job_); });
+  const JobModel source = AtKey(loaded, KeyOfModelFiles(job_), [&] { return JobModel(job_); });
+  if (source.file() != nullptr) warnings_ = source.file()->warnings();
   Open(source, inputs);
   recipe_ = RecipeOf(job_, ParameterNames(*model_), loaded.origins);
   for (const std::string& name : ParameterNames(*model_)) {
     if (source.IsBase(name)) recipe_.frozen.push_back(name);
   }
   if (const std::optional<std::string> note = NoteOnHead(job_, source)) notes_.push_back(*note);
+  if (const auto unused = UnusedParametersWarning(model_->tensors())) warnings_.push_back(*unused);
   steps_ = AtKey(loaded, "train.batch",
                  [&] { return Timetable(job_, work_.train_samples(), 0).steps(); });
   work_.set_job(job_.SerializeAsString());

@@ -43,6 +43,7 @@ class JobPlanner {
   int64_t TrainedParameters() const;
   // What the user should know of the data and the model.
   const std::vector<std::string>& notes() const { return notes_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
   // What a checkpoint holds: the weights, the buffers and the optimizer's.
   std::map<std::string, StateShards> StateOnOneWorker() const;
 
@@ -68,6 +69,7 @@ class JobPlanner {
   const proto::Job& job_;
   proto::Work work_;  // But for the plan.
   std::vector<std::string> notes_;
+  std::vector<std::string> warnings_;
   int64_t data_bytes_ = 0;
   int64_t sample_bytes_ = 0;
   int64_t steps_ = 0;

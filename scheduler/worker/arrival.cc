@@ -136,9 +136,16 @@ void Arrival::LoadWeights(Replica& replica) const {
   const JobModel model(job_);
   std::map<std::string, SafetensorsReader> files;
   for (const proto::Work::Source& source : work_.sources()) {
+    const StateShards& shards = layout_.tensors.at(source.name());
+    const auto write = std::bind_front(&Replica::WriteState, &replica, source.name());
+    if (source.file().empty()) {
+      shards.Deal(layout_.mesh, ranks_.rank,
+                  std::bind_front(&ModelFile::Read, model.file(), source.name(), shards.type.dtype),
+                  write);
+      continue;
+    }
     const SafetensorsReader& file =
         files.try_emplace(source.file(), model.PathOf(source)).first->second;
-    const StateShards& shards = layout_.tensors.at(source.name());
     // The file may have been replaced since the coordinator checked it.
     file.Check({{source.name_in_file(), shards.type}}, [](const std::string&) { return true; });
     shards.Deal(
@@ -146,9 +153,7 @@ void Arrival::LoadWeights(Replica& replica) const {
         [&](int64_t offset, std::span<std::byte> to) {
           file.Read(source.name_in_file(), shards.type.dtype, offset, to);
         },
-        [&](int64_t offset, std::span<const std::byte> from) {
-          replica.WriteState(source.name(), offset, from);
-        });
+        write);
   }
 }
 

@@ -34,7 +34,7 @@ void ListValues(nlohmann::json& json, std::vector<nlohmann::json*>& values) {
 
 std::vector<Target> AllTargets() {
   std::vector<Target> all;
-  for (const auto& some : {DataTargets(), ModelTargets(), JobTargets()})
+  for (const auto& some : {DataTargets(), ModelTargets(), JobTargets(), std::vector{OnnxTarget()}})
     all.insert(all.end(), some.begin(), some.end());
   return all;
 }

@@ -22,6 +22,7 @@ inline void PrintTo(const Target& target, std::ostream* out) { *out << target.na
 std::vector<Target> DataTargets();
 std::vector<Target> ModelTargets();
 std::vector<Target> JobTargets();
+Target OnnxTarget();
 std::vector<Target> AllTargets();
 
 bool Accepted(const std::function<void()>& parse);

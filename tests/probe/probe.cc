@@ -2,6 +2,8 @@
 //   probe encode TOKENIZER   The ids of each line of stdin, which is a JSON string.
 //   probe samples JOB FILE   The fields of the job's training set, as safetensors.
 //   probe logits RUN FILE    Those of the run's evaluation set, and its model's logits.
+//   probe onnx               Lists the operators that can be imported.
+//   probe onnx FILE...       Compiles and runs models that have no inputs. A line of JSON for each.
 #include <algorithm>
 #include <iostream>
 #include <numeric>
@@ -14,6 +16,7 @@
 #include "scheduler/planner/complete_job.h"
 #include "scheduler/planner/job_data.h"
 #include "scheduler/results/trained_run.h"
+#include "tests/probe/onnx_cases.h"
 
 namespace lockstep {
 namespace {
@@ -84,6 +87,7 @@ void Save(const HostTensors& tensors, const std::string& path) {
 
 void Probe(const std::vector<std::string>& words) {
   if (words.at(0) == "encode") return Encode(Tokenizer(words.at(1)));
+  if (words.at(0) == "onnx") return RunOnnxCases({words.begin() + 1, words.end()});
   if (words.at(0) == "logits") return Save(WithLogits(TrainedRun({words.at(1)})), words.at(2));
   LoadedJob loaded = LoadJob(words.at(1), {});
   CompleteFromInputs(loaded, std::nullopt);
