@@ -29,14 +29,20 @@ Tensors WithBiasJoined(const Rewriter& rewriter, const Node& node) {
   return Apply(FindOp("matmul_add"), operands);
 }
 
+// The runtime holds a literal's values itself.
+bool NeedsExpanding(const Node& node) {
+  return node.op->kernel == nullptr && node.op->composed != nullptr && !IsOp(&node, "literal");
+}
+
+// A composed form may use other ops that have no kernel.
 Graph Expand(const Graph& graph, bool joins_biases) {
   Rewriter rewriter(graph);
-  return rewriter.Rewrite({.replace = [&](const Node& node) -> Tensors {
-    if (node.op->kernel == nullptr && node.op->composed != nullptr) {
-      return node.op->composed(rewriter.InputsOf(node), node.attributes);
-    }
+  Graph result = rewriter.Rewrite({.replace = [&](const Node& node) -> Tensors {
+    if (NeedsExpanding(node)) return node.op->composed(rewriter.InputsOf(node), node.attributes);
     return joins_biases ? WithBiasJoined(rewriter, node) : Tensors();
   }});
+  if (std::ranges::none_of(result.nodes, NeedsExpanding)) return result;
+  return Expand(result, joins_biases);
 }
 
 // Pointwise nodes of one shape that will run as one kernel, in the place of the last of them.

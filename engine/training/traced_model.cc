@@ -13,6 +13,7 @@
 #include "engine/passes/differentiate.h"
 #include "engine/passes/ports.h"
 #include "engine/passes/recognize.h"
+#include "engine/passes/rewriter.h"
 #include "engine/passes/update.h"
 #include "engine/sharding/blocks.h"
 #include "engine/sharding/tensor_split.h"
@@ -42,6 +43,23 @@ TensorType Batched(TensorType sample, int64_t samples) {
   return sample;
 }
 
+// A micro-batch's draws start at its first sample's, and the random op takes a row for a sample. A
+// model may have merged that axis with others before its dropout.
+Graph WithARowOfDrawsPerSample(const Graph& graph, int64_t samples) {
+  Rewriter rewriter(graph);
+  return rewriter.Rewrite({.replace = [&](const Node& node) -> Tensors {
+    const Shape& shape = graph.type(node.outputs[0]).shape;
+    if (!IsOp(&node, "random") || shape.empty() || shape[0] == samples ||
+        NumElements(shape) % samples != 0)
+      return {};
+    const Shape rows = {samples, NumElements(shape) / samples};
+    Attributes attributes = node.attributes;
+    attributes.Set("shape", rows);
+    attributes.Set("strides", RowMajorStrides(rows));
+    return {Reshape(Apply(*node.op, rewriter.InputsOf(node), attributes)[0], shape)};
+  }});
+}
+
 struct TracedForward {
   Graph graph;
   int64_t classes;
@@ -69,7 +87,8 @@ TracedForward TraceForward(Module& module, const SampleSpec& spec, Loss loss, Ph
   } else {
     trace.Output(port::kCorrect, objective.correct);
   }
-  return {MarkBlocks(Recognize(trace.Finish(), masks)), objective.classes};
+  return {MarkBlocks(Recognize(WithARowOfDrawsPerSample(trace.Finish(), samples), masks)),
+          objective.classes};
 }
 
 // Before it was rearranged, cast, or had its negative elements counted from the end.

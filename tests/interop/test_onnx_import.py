@@ -1,6 +1,7 @@
 """Files that PyTorch exports train with its losses, and bad ones are refused with their cause."""
 
 import functools
+import json
 import warnings
 
 import numpy as np
@@ -69,6 +70,8 @@ def test_an_exported_model_has_the_losses_of_pytorch(imports, name, layout):
     inputs, targets = tuning.eval_data.batch(0, len(tuning.eval_data))
     loss = nn.functional.cross_entropy(trained(inputs).logits.flatten(0, -2), targets.flatten())
     assert run.events("eval")[-1]["loss"] == pytest.approx(loss.item(), rel=1e-3)
+    evaluated = json.loads(trainctl("eval", run.folder, "--json").stdout)
+    assert evaluated["loss"] == pytest.approx(run.events("eval")[-1]["loss"], rel=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -207,6 +210,22 @@ def test_dropout_drops_in_training_whatever_its_flag(tmp_path):
         )
     )
     assert dropped[0] != pytest.approx(plain[0], rel=1e-2)
+
+
+def test_dropout_on_merged_axes_does_not_depend_on_the_micro_batch(tmp_path):
+    nodes = [
+        node("Constant", "", "pairs", value_ints=[-1, 2]),
+        node("Constant", "", "rows", value_ints=[-1, 4]),
+        node("MatMul", "x w", "h"),
+        node("Reshape", "h pairs", "merged"),
+        node("Dropout", "merged", "dropped"),
+        node("Reshape", "dropped rows", "y"),
+    ]
+    job = job_for(tmp_path, save_graph(tmp_path / "m.onnx", nodes))
+    whole = launch(job, tmp_path / "whole", timeout=120)
+    job["train"]["micro_batch"] = 2
+    parts = launch(job, tmp_path / "parts", timeout=120)
+    assert parts.series("loss") == pytest.approx(whole.series("loss"), rel=1e-5)
 
 
 def test_one_message_lists_every_unsupported_operator_with_a_node(tmp_path):
