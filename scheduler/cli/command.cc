@@ -51,7 +51,9 @@ Argument SetFlag(const CommandSpec& spec, Argument argument, Argument end, Comma
 std::string Help(const CommandSpec& spec) {
   std::vector<gflags::CommandLineFlagInfo> flags;
   gflags::GetAllFlags(&flags);
-  std::erase_if(flags, [&](const auto& flag) { return flag.filename != spec.flags_file; });
+  std::erase_if(flags, [&](const auto& flag) {
+    return flag.filename != spec.flags_file || flag.description.empty();
+  });
   flags.push_back({.name = "help", .description = "Show this help"});
   std::string help = absl::StrCat(spec.usage, "\nFlags:\n");
   for (const gflags::CommandLineFlagInfo& flag : flags) {

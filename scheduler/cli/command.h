@@ -14,7 +14,8 @@ namespace lockstep {
 struct CommandSpec {
   const char* name;
   std::string_view usage;  // Starts the help, which goes on with the flags.
-  // __FILE__ of the source that defines the flags. Those of libraries are not for users.
+  // __FILE__ of the source that defines the flags. Those of libraries are not for users, and
+  // the help leaves out any that has no description.
   std::string_view flags_file;
 };
 

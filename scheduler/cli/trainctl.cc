@@ -10,6 +10,7 @@
 #include "kernels/base/os/terminal.h"
 #include "scheduler/cli/build.h"
 #include "scheduler/cli/command.h"
+#include "scheduler/cli/samples_json.h"
 #include "scheduler/doctor/findings_text.h"
 #include "scheduler/launch/detach.h"
 #include "scheduler/launch/follower.h"
@@ -57,6 +58,7 @@ DEFINE_string(out, "", "export: the folder or the file to make");
 DEFINE_bool(merge, false, "export: add a LoRA run's adapters into its model's weights");
 DEFINE_bool(full, false, "doctor: run every case of every kernel, which takes minutes");
 DEFINE_string(only, "", "doctor: check one device, back end or kernel, as in cuda or cuda/Matmul");
+DEFINE_bool(own_loss, false, "");  // Of samples, which is internal.
 
 namespace lockstep {
 namespace {
@@ -157,6 +159,12 @@ int PlanCommand(const CommandLine& line) {
       {JobFile(line), Overrides(line), FLAGS_cluster, FLAGS_dot ? Form::kDot : form, BuildName()});
   for (const std::string& warning : plan.warnings) std::cerr << "warning: " << warning << '\n';
   if (!(std::cout << plan.text << std::flush)) throw Failure("cannot write to stdout");
+  return 0;
+}
+
+// Tells a library what to trace its model on.
+int SamplesCommand(const CommandLine& line) {
+  std::cout << SamplesJson(DescribeSamples(JobFile(line), Overrides(line), FLAGS_own_loss));
   return 0;
 }
 
@@ -295,6 +303,7 @@ struct Subcommand {
 constexpr std::array kSubcommands = {
     Subcommand{"launch", "fresh allow-change detach profile", LaunchCommand},
     Subcommand{"plan", "json dot cluster", PlanCommand},
+    Subcommand{"samples", "own-loss", SamplesCommand},
     Subcommand{"status", "json", StatusCommand},
     Subcommand{"logs", "follow", LogsCommand},
     Subcommand{"wait", "json", WaitCommand},
