@@ -2,13 +2,14 @@
 
 _SourcesInfo = provider("The repository's own files that a target is made from.", fields = ["files"])
 
+_OURS = Label("//:BUILD.bazel").workspace_name
 _EDGES = ["deps", "hdrs", "srcs", "textual_hdrs"]
 
 def _collect_sources(_target, ctx):
     files = []
     deeper = []
     for edge in _EDGES:
-        files += [file for file in getattr(ctx.rule.files, edge, []) if file.is_source and not file.owner.workspace_name]
+        files += [file for file in getattr(ctx.rule.files, edge, []) if file.is_source and file.owner.workspace_name == _OURS]
         deeper += [target[_SourcesInfo].files for target in getattr(ctx.rule.attr, edge, []) if _SourcesInfo in target]
     return [_SourcesInfo(files = depset(files, transitive = deeper))]
 
