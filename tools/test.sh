@@ -63,6 +63,7 @@ run_interop_tests() {
   LOCKSTEP_KUBERNETES=$(environment cluster "$ROOT/tools/environments/cluster.yml") || exit
   LOCKSTEP_MPI_HOME=$(mpi_prefix) || exit
   export LOCKSTEP_KUBERNETES LOCKSTEP_MPI_HOME
+  use_emulator || status=$?
   # Hosts with networks of their own are made with ip, which takes root.
   if ((EUID == 0)) && ! command -v ip >/dev/null &&
     debian_packages "$CACHE/iproute2" iproute2 libbpf1 libelf1 libmnl0 libcap2 libbsd0 libmd0; then

@@ -40,8 +40,10 @@ STATEMENTS = [
     "library.zeros(4, 4)",
     "a[rows]",
     "a.max()",
-    "a.var()",
     "a.log_softmax(-1)",
+    "a.var()",
+    "a.cumsum(1)",
+    "c[rows] = 1",
 ]
 ROUND_TRIP = "(a * b).sum().backward()"
 CALLS = 200
@@ -74,6 +76,9 @@ def main() -> None:
     options = parser.parse_args()
     if options.size < 2 or options.rounds < 1:
         parser.error("the size starts at 2, and the rounds at 1")
+    # PyTorch would start a team even for a small softmax, and wait for it on a busy machine.
+    torch.set_num_threads(1)
+    lockstep.set_num_threads(1)
     print(f"Lockstep's time over PyTorch {torch.__version__}'s, and Lockstep's own\n")
     print("| Op | Off the tape | On the tape |\n| --- | --- | --- |")
     for statement in STATEMENTS:

@@ -2,6 +2,8 @@
 
 #include "engine/autograd/gradients.h"
 #include "engine/ops/ops.h"
+#include "engine/tensor/context.h"
+#include "engine/tensor/kernel_cache.h"
 #include "engine/tensor/trace.h"
 #include "engine/testing/tensors.h"
 #include "kernels/base/file/test_folder.h"
@@ -56,6 +58,32 @@ TEST_F(TensorTest, AWriteAfterUseIsCaughtWhenTheGradientIsTaken) {
   factor.Assign(Vector({5}));
   EXPECT_THAT(ErrorOf([&] { Gradients(y, {x}); }), HasSubstr("mul was written in place"));
   EXPECT_THAT(ErrorOf([&] { x.Assign(factor); }), HasSubstr("NoGrad"));
+}
+
+TEST_F(TensorTest, AWriteIsHarmlessIfNoGradientReadsWhatItReplaced) {
+  const Tensor x = Vector({3}).RequireGrad();
+  const Tensor term = Vector({2});
+  const Tensor y = x * x + term;
+  term.Assign(Vector({5}));
+  EXPECT_EQ(Gradients(y, {x})[0].item(), 6);
+}
+
+TEST_F(TensorTest, ARecordedGradientCanBeDifferentiatedUntilItsTapeIsReleased) {
+  const Tensor x = Vector({3}).RequireGrad();
+  const Tensors one = {Vector({1})};
+  const Tensors slope = Gradients({x * x * x}, one, {x}, {.record = true});
+  EXPECT_EQ(Gradients(slope, one, {x}, {.release = true})[0].item(), 18);
+  EXPECT_THAT(ErrorOf([&] { Gradients(slope, one, {x}, {}); }), HasSubstr("was freed"));
+}
+
+TEST_F(TensorTest, ACachedKernelServesOnlyItsOwnStridesAndAttributes) {
+  const eager::KernelCache cache(DeviceScope::Current());
+  const Tensor x = Reshape(Vector({1, 2, 3, 4}), {2, 2});
+  for (int turn = 0; turn < 2; ++turn) {
+    EXPECT_THAT(Sum(x, {0}).ToVector(), ElementsAre(4, 6));
+    EXPECT_THAT(Sum(x, {1}).ToVector(), ElementsAre(3, 7));
+    EXPECT_THAT(Sum(Transpose(x), {1}).ToVector(), ElementsAre(4, 6));
+  }
 }
 
 TEST_F(TensorTest, AVeryLongTapeIsWalkedAndFreedWithoutRecursion) {

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, Literal, cast, overload
+from typing import Any, Literal, Self, cast, overload
 
 from . import _core
 from ._core import Tensor
@@ -16,9 +16,16 @@ type _Seeds = Tensor | Sequence[Tensor | None] | None
 
 class _GradMode:
     _enabled: bool
+    _before: list[bool]
 
-    def __init__(self) -> None:
-        self._before: list[bool] = []
+    @overload
+    def __new__(cls, /) -> Self: ...
+    @overload
+    def __new__[Function: Callable[..., Any]](cls, function: Function, /) -> Function: ...  # type: ignore[misc]
+    def __new__(cls, function: Callable[..., Any] | None = None, /) -> Any:
+        mode = super().__new__(cls)
+        mode._before = []
+        return mode if function is None else mode(function)
 
     def __enter__(self) -> None:
         self._before.append(_core.is_grad_enabled())

@@ -113,6 +113,40 @@ def tan(x: Tensor) -> Tensor:
 
 
 @method
+def atan(x: Tensor) -> Tensor:
+    is_steep = x.abs() > 1
+    slope = _core.where(is_steep, 1 / _core.where(is_steep, x, 1), x)
+    # After the angle is halved twice, twelve terms of the series are exact in float64.
+    for _ in range(2):
+        slope = slope / (1 + (1 + slope * slope).sqrt())
+    series, square = slope * 0, slope * slope
+    for n in reversed(range(12 if x.dtype is dtype.float64 else 6)):
+        series = 1 / (2 * n + 1) - series * square
+    angle = 4 * slope * series
+    return _core.where(is_steep, x.sign().to(angle.dtype) * (math.pi / 2) - angle, angle)
+
+
+@method
+def atan2(y: Tensor, x: Tensor) -> Tensor:
+    """The angle of the point (x, y). The sign of a zero is ignored."""
+    is_steep = y.abs() > x.abs()
+    larger = _core.where(is_steep, y, x)
+    angle = atan(_core.where(is_steep, -x, y) / _core.where(larger == 0, 1, larger))
+    quarters = _core.where(is_steep, 1, _core.where(x < 0, 2, 0)) * _core.where(y < 0, -1, 1)
+    return angle + quarters.to(angle.dtype) * (math.pi / 2)
+
+
+@method
+def asin(x: Tensor) -> Tensor:
+    return atan2(x, ((1 - x) * (1 + x)).sqrt())
+
+
+@method
+def acos(x: Tensor) -> Tensor:
+    return atan2(((1 - x) * (1 + x)).sqrt(), x)
+
+
+@method
 def sinh(x: Tensor) -> Tensor:
     return (x.expm1() - (-x).expm1()) / 2
 
@@ -173,7 +207,7 @@ def where(condition: Operand, x: Operand, other: Operand) -> Tensor: ...
 def where(
     condition: Operand, x: Operand | None = None, other: Operand | None = None
 ) -> Tensor | tuple[Tensor, ...]:
-    """x where the condition holds, and `other` elsewhere. With neither, the places where it holds."""
+    """x where the condition holds, and `other` elsewhere. With neither, where it holds."""
     if not isinstance(condition, Tensor):
         condition = as_tensor(condition)
     if x is None or other is None:

@@ -102,14 +102,13 @@ def var(
     ddof: float | None = None,
     **names: Unpack[NumpyNames],
 ) -> Tensor:
-    """Divides by the count less 1, as PyTorch does, or less `correction`, which NumPy calls ddof."""
-    x, dim, keepdim = _named(x, dim, keepdim, names)
-    if isinstance(dim, bool):
-        dim, unbiased = None, dim
-    center = _core.mean(x, dim, True)
-    count = math.prod(size for size, left in zip(x.shape, center.shape, strict=True) if left == 1)
-    freedom = count - next(less for less in (correction, ddof, unbiased) if less is not None)
-    return _core.sum((x - center).square(), dim, keepdim) / (freedom if freedom > 0 else 0)
+    """Divides by the count less 1, as PyTorch does, or less `correction`: NumPy's ddof."""
+    if names:
+        x, dim, keepdim = _named(x, dim, keepdim, names)
+    unbiased, dim = (dim, None) if isinstance(dim, bool) else (unbiased, dim)
+    if correction is None:
+        correction = unbiased if ddof is None else ddof
+    return _core.var(x, dim, keepdim, float(correction))
 
 
 @method
@@ -172,10 +171,14 @@ def _choose(find: Callable[[Tensor, int], Tensor], x: Tensor, dim: int, keepdim:
     indices = _place(find, x, dim, True)
     if x.ndim == 0:
         return Chosen(x.clone(), indices)
-    places = _core.iota(x.shape[dim], indices.dtype, x.device)
-    places = places.reshape(-1, *[1] * (x.ndim - 1 - axis_among(dim, x.ndim)))
-    values = _core.sum(_core.where(places == indices, x, False), dim, keepdim).to(x.dtype)
-    return Chosen(values, indices if keepdim else indices.squeeze(dim))
+    if _core.is_tracing():
+        # Unlike a gather, this can be split along any axis.
+        places = _core.iota(x.shape[dim], indices.dtype, x.device)
+        places = places.reshape(-1, *[1] * (x.ndim - 1 - axis_among(dim, x.ndim)))
+        values = _core.sum(_core.where(places == indices, x, False), dim, True).to(x.dtype)
+    else:
+        values = x.gather(dim, indices)
+    return Chosen(values, indices) if keepdim else Chosen(values.squeeze(dim), indices.squeeze(dim))
 
 
 @overload

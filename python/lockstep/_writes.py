@@ -1,7 +1,7 @@
 """Methods that write in place. Every view sees the write, and gradients flow through it."""
 
 from collections.abc import Callable
-from typing import Concatenate
+from typing import Any
 
 from . import _core, _indexing, _logic, _math, _shapes
 from ._core import Tensor
@@ -49,10 +49,8 @@ def pow_(x: Tensor, exponent: Operand) -> Tensor:
     return x
 
 
-def _in_place[**P](
-    name: str, function: Callable[Concatenate[Tensor, P], Tensor]
-) -> Callable[Concatenate[Tensor, P], Tensor]:
-    def write(x: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+def _add_in_place(name: str, function: Callable[..., Tensor]) -> None:
+    def write(x: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
         # The gradient may need the elements that are about to be overwritten.
         before = x.clone() if _core.is_grad_enabled() else x
         result = function(before, *args, **kwargs)
@@ -64,28 +62,28 @@ def _in_place[**P](
         return copy_(x, result)
 
     write.__name__ = write.__qualname__ = name
-    return method(write)
+    method(write)
 
 
-abs_ = _in_place("abs_", Tensor.abs)
-addcdiv_ = _in_place("addcdiv_", _math.addcdiv)
-addcmul_ = _in_place("addcmul_", _math.addcmul)
-clamp_ = _in_place("clamp_", _math.clamp)
-div_ = _in_place("div_", _math.div)
-exp_ = _in_place("exp_", Tensor.exp)
-index_add_ = _in_place("index_add_", _indexing.index_add)
-lerp_ = _in_place("lerp_", _math.lerp)
-log_ = _in_place("log_", Tensor.log)
-masked_fill_ = _in_place("masked_fill_", _math.masked_fill)
-neg_ = _in_place("neg_", _math.neg)
-relu_ = _in_place("relu_", Tensor.relu)
-scatter_ = _in_place("scatter_", _indexing.scatter)
-scatter_add_ = _in_place("scatter_add_", _indexing.scatter_add)
-sigmoid_ = _in_place("sigmoid_", Tensor.sigmoid)
-sqrt_ = _in_place("sqrt_", Tensor.sqrt)
-tanh_ = _in_place("tanh_", Tensor.tanh)
-tril_ = _in_place("tril_", _shapes.tril)
-triu_ = _in_place("triu_", _shapes.triu)
-__iand__ = _in_place("__iand__", _logic.__and__)
-__ior__ = _in_place("__ior__", _logic.__or__)
-__ixor__ = _in_place("__ixor__", _logic.__xor__)
+_add_in_place("abs_", Tensor.abs)
+_add_in_place("addcdiv_", _math.addcdiv)
+_add_in_place("addcmul_", _math.addcmul)
+_add_in_place("clamp_", _math.clamp)
+_add_in_place("div_", _math.div)
+_add_in_place("exp_", Tensor.exp)
+_add_in_place("index_add_", _indexing.index_add)
+_add_in_place("lerp_", _math.lerp)
+_add_in_place("log_", Tensor.log)
+_add_in_place("masked_fill_", _math.masked_fill)
+_add_in_place("neg_", _math.neg)
+_add_in_place("relu_", Tensor.relu)
+_add_in_place("scatter_", _indexing.scatter)
+_add_in_place("scatter_add_", _indexing.scatter_add)
+_add_in_place("sigmoid_", Tensor.sigmoid)
+_add_in_place("sqrt_", Tensor.sqrt)
+_add_in_place("tanh_", Tensor.tanh)
+_add_in_place("tril_", _shapes.tril)
+_add_in_place("triu_", _shapes.triu)
+_add_in_place("__iand__", _logic.__and__)
+_add_in_place("__ior__", _logic.__or__)
+_add_in_place("__ixor__", _logic.__xor__)

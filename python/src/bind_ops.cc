@@ -4,11 +4,11 @@
 #include "engine/ops/composed.h"
 #include "engine/ops/indexing.h"
 #include "engine/tensor/context.h"
-#include "engine/tensor/tape.h"
 #include "engine/tensor/trace.h"
 #include "kernels/base/error.h"
 #include "nanobind/stl/optional.h"
 #include "python/src/arguments.h"
+#include "python/src/eager_forms.h"
 #include "python/src/host_functions.h"
 
 namespace lockstep::python {
@@ -31,6 +31,23 @@ Axes AxesOf(nb::handle dim, const Variable& x) {
   return axes;
 }
 
+double CountAlong(const Tensor& x, const Axes& axes) {
+  double count = 1;
+  for (int64_t axis : axes) count *= static_cast<double>(x.size(axis));
+  return count;
+}
+
+Variable Variance(const Variable& x, nb::handle dim, bool keep, double correction) {
+  const Axes axes = AxesOf(dim, x);
+  return Compute(x, [&](const Tensor& input) {
+    const Tensor real = AsReal(input);
+    const double count = CountAlong(real, axes);
+    const Tensor centered = real - SumInOneStep(real, axes, KeepAxes::kYes) / count;
+    return SumInOneStep(Square(centered), axes, static_cast<KeepAxes>(keep)) /
+           std::max(count - correction, 0.0);
+  });
+}
+
 void RequireElements(const Tensor& x, const Axes& axes) {
   for (int64_t axis : axes) {
     if (x.size(axis) == 0)
@@ -38,51 +55,10 @@ void RequireElements(const Tensor& x, const Axes& axes) {
   }
 }
 
-// With data, the tape gets one entry instead of a sum and a reshape.
-Tensor SumInOneStep(const Tensor& x, const Axes& axes, KeepAxes keep) {
-  if (!x.requires_grad() || !x.impl().storage || axes.empty()) return Sum(x, axes, keep);
-  Tensor sum = [&] {
-    const NoGrad no_grad;
-    return Sum(x, axes, keep);
-  }();
-  RecordOnTape(
-      [shape = x.shape(), axes](const GradientArgs& g) -> Tensors {
-        Shape kept = shape;
-        for (const int64_t axis : axes) kept[axis] = 1;
-        return {BroadcastTo(Reshape(g.output_grad, kept), shape)};
-      },
-      {x}, {sum});
-  return sum;
-}
-
-// One kernel, for floats with data. A job fuses the plain form itself.
-const OpDef kClamp = {
-    .name = "clamp",
-    .infer = [](const OpCall& call) { return call.inputs; },
-    .gradient = [](const GradientArgs& g) -> Tensors {
-      const Tensor& x = g.inputs[0];
-      return {
-          Where(LessEqual(g.attributes.Real("low"), x) * LessEqual(x, g.attributes.Real("high")),
-                g.output_grad, 0)};
-    },
-    .kernel = [](const OpCall& call) -> kernel::Any {
-      const DType dtype = call.inputs[0].dtype;
-      Expr expr;
-      const int x = expr.Input(0, dtype);
-      const int raised =
-          expr.Add(ExprOp::kMax, dtype, {x, expr.Constant(call.attributes.Real("low"), dtype)});
-      expr.results = {expr.Add(ExprOp::kMin, dtype,
-                               {raised, expr.Constant(call.attributes.Real("high"), dtype)})};
-      return kernel::Elementwise{expr};
-    },
-};
-
-// Nothing if that kernel does not apply.
+// Nothing unless it has floats, and no trace is being made.
 std::optional<Variable> ClampAtOnce(const Variable& x, double low, double high) {
   if (!IsFloat(x.type().dtype) || Trace::Current() != nullptr) return std::nullopt;
-  return Compute(x, [&](const Tensor& input) {
-    return Apply(kClamp, {input}, {{"low", low}, {"high", high}})[0];
-  });
+  return Compute(x, [&](const Tensor& input) { return ClampInOneStep(input, low, high); });
 }
 
 void BindFunctions(nb::module_& module) {
@@ -127,18 +103,20 @@ void BindReductions(nb::module_& module) {
             [](const Tensor& x, const Axes& axes, KeepAxes keep) {
               return Prod(Cast(x, std::max(x.dtype(), DType::kI64)), axes, keep);
             }},
-           {"mean", [](const Tensor& x, const Axes& axes,
-                       KeepAxes keep) { return Mean(AsReal(x), axes, keep); }},
+           {"mean",
+            [](const Tensor& x, const Axes& axes, KeepAxes keep) {
+              return SumInOneStep(AsReal(x), axes, keep) / CountAlong(x, axes);
+            }},
            {"logsumexp", [](const Tensor& x, const Axes& axes,
                             KeepAxes keep) { return LogSumExp(AsReal(x), axes, keep); }},
            {"amax",
             [](const Tensor& x, const Axes& axes, KeepAxes keep) {
               RequireElements(x, axes);
-              return Max(x, axes, keep);
+              return ExtremeInOneStep(x, axes, keep, Extreme::kMax);
             }},
            {"amin", [](const Tensor& x, const Axes& axes, KeepAxes keep) {
               RequireElements(x, axes);
-              return Min(x, axes, keep);
+              return ExtremeInOneStep(x, axes, keep, Extreme::kMin);
             }}}) {
     module.def(
         reduction.first,
@@ -149,6 +127,7 @@ void BindReductions(nb::module_& module) {
         },
         nb::arg(), nb::arg().none(), nb::arg());
   }
+  module.def("var", Variance, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   using AlongAxis = std::pair<const char*, Tensor (*)(const Tensor&, int64_t)>;
   for (const AlongAxis& along : std::initializer_list<AlongAxis>{
            {"argmax", ArgMax},
@@ -160,7 +139,7 @@ void BindReductions(nb::module_& module) {
             }},
            {"softmax", [](const Tensor& x, int64_t axis) { return Softmax(AsReal(x), axis); }},
            {"log_softmax",
-            [](const Tensor& x, int64_t axis) { return LogSoftmax(AsReal(x), axis); }}}) {
+            [](const Tensor& x, int64_t axis) { return LogSoftmaxInOneStep(AsReal(x), axis); }}}) {
     module.def(along.first, [op = along.second](const Variable& x, int64_t axis) {
       return Compute(x,
                      [&](const Tensor& input) { return op(input, AxisAmong(axis, input.rank())); });

@@ -1,5 +1,6 @@
 // The types `dtype` and `Tensor`, and what makes and overwrites tensors.
 #include <array>
+#include <bit>
 
 #include "engine/tensor/context.h"
 #include "engine/tensor/eager.h"
@@ -57,9 +58,22 @@ Device& DeviceFor(const std::string& name) {
   return Trace::Current() != nullptr ? Cpu() : DeviceNamed(name);
 }
 
+// As Full, but with data it needs no kernel for each value, and for a few zeros none at all.
+Tensor Filled(const TensorType& type, double value) {
+  if (Trace::Current() != nullptr) return Full(type, value);
+  static constexpr std::array<std::byte, 4096> kZeros = {};
+  if (std::bit_cast<uint64_t>(value) != 0 || type.bytes() > std::ssize(kZeros))
+    return Clone(eager::Repeated(type, value));
+  Device& device = DeviceScope::Current();
+  Tensor zeros = eager::Allocate(device, TensorDesc::RowMajor(type.dtype, type.shape));
+  device.Write(zeros.impl().buffer(), std::span(kZeros).first(type.bytes()));
+  return zeros;
+}
+
 void CopyFrom(const Variable& target, nb::handle source) {
   const DeviceScope on_device(target.device());
-  const TensorType type = target.type();
+  const Tensor before = target.value();
+  const TensorType& type = before.type();
   const Term term = RequireTerm(source, target.device());
   if (!term.tensor.defined()) {
     return target.Write(Trace::Current() ? Full(type, term.number)
@@ -100,9 +114,7 @@ void BindDType(nb::module_& module) {
 void BindMakers(nb::module_& module) {
   module.def("full", [](nb::handle shape, double value, DType dtype, const std::string& device) {
     const DeviceScope on_device(DeviceFor(device));
-    const TensorType type = {dtype, ShapeOf(shape)};
-    // So that one kernel serves every value.
-    return Variable(Trace::Current() ? Full(type, value) : Clone(eager::Repeated(type, value)));
+    return Variable(Filled({dtype, ShapeOf(shape)}, value));
   });
   module.def("iota", [](int64_t size, DType dtype, const std::string& device) {
     CheckShape({size});

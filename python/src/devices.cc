@@ -1,6 +1,5 @@
 #include "python/src/devices.h"
 
-#include <array>
 #include <map>
 #include <mutex>
 
@@ -10,6 +9,7 @@
 #include "kernels/base/os/cpus.h"
 #include "kernels/devices.h"
 #include "nanobind/nanobind.h"
+#include "python/src/host_pool.h"
 #include "python/src/plain_kernels.h"
 
 namespace lockstep::python {
@@ -59,20 +59,6 @@ class SharedKernel final : public Kernel {
   Stream& stream_;
   Turns& turns_;
   bool brief_;
-};
-
-// One plain allocation, which is several times cheaper than an aligned one.
-template <size_t kBytes>
-class SmallAllocation final : public Allocation {
- public:
-  SmallAllocation() {}  // NOLINT(modernize-use-equals-default): that would zero the bytes.
-
-  Buffer buffer() const override {
-    return {bytes_.data() + -reinterpret_cast<uintptr_t>(bytes_.data()) % kBufferAlignment};
-  }
-
- private:
-  mutable std::array<std::byte, kBytes + kBufferAlignment> bytes_;
 };
 
 // A GPU's memory is freed in a turn too, by a thread that need not hold the GIL.
@@ -126,10 +112,7 @@ class SharedDevice final : public Device {
       return std::make_unique<SharedAllocation>(
           turns_.Take(true, [&] { return device_->Allocate(bytes); }), turns_);
     }
-    if (bytes <= 64) return std::make_unique<SmallAllocation<64>>();
-    if (bytes <= 256) return std::make_unique<SmallAllocation<256>>();
-    if (bytes <= 896) return std::make_unique<SmallAllocation<896>>();
-    return device_->Allocate(bytes);
+    return AllocatePooled(*device_, bytes);
   }
 
   void Write(Buffer to, std::span<const std::byte> from) override {

@@ -4,8 +4,8 @@
 
 #include "kernels/device.h"
 
-// The process's devices, which any thread that holds the GIL may use. They let go of it during
-// real work, keep their kernels, and check for Ctrl-C between kernels.
+// The process's devices, which any thread may use, but only while it holds the GIL. They let go of
+// it during real work, keep their kernels, and check for Ctrl-C between kernels.
 namespace lockstep::python {
 
 Device& Cpu();

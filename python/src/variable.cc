@@ -269,13 +269,19 @@ void Variable::Write(const Tensor& written) const {
 }
 
 void Variable::Rebind(const Tensor& other) const {
-  const bool required = value().requires_grad() && IsFloat(other.dtype());
+  const Tensor before = value();
+  const bool is_alike = other.type() == type() && HasData(before) && HasData(other) &&
+                        &other.impl().storage->device == &device();
   if (other.type() != type()) state_->grad.reset();
   state_->Leave();
   state_->value = Detached(other);
   state_->rebound = ++state_->generation;
+  if (is_alike) {
+    state_->value.impl().origin = before.impl().origin;
+    return;
+  }
   state_->keeps_grad = false;
-  if (required) SetRequiresGrad(true);
+  SetRequiresGrad(before.requires_grad() && IsFloat(other.dtype()));
 }
 
 Tensor DataOf(const Variable& variable) {

@@ -1,4 +1,4 @@
-"""Runs one function on Lockstep's tensors and on PyTorch's, and compares two orders of gradients."""
+"""Runs a function on Lockstep's tensors and on PyTorch's, and compares two orders of gradients."""
 
 import numpy as np
 import torch

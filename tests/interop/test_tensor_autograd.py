@@ -40,7 +40,7 @@ def test_only_leaves_and_those_that_ask_keep_a_gradient():
     second.retain_grad()
     (first * second).backward()
     assert (first.grad, second.grad.item(), x.grad.item()) == (None, 6, 12)
-    assert x.is_leaf and not second.is_leaf
+    assert (x.is_leaf, second.is_leaf) == (True, False)
 
 
 def test_no_grad_is_a_context_and_a_decorator():
@@ -57,18 +57,18 @@ def test_no_grad_is_a_context_and_a_decorator():
         (False, True),
         (True, True),
     ]
-    assert not lockstep.no_grad()(lambda: x[0])().requires_grad
-    with pytest.raises(ZeroDivisionError), lockstep.no_grad():
+    assert not lockstep.no_grad(lambda: x[0])().requires_grad
+    with lockstep.no_grad():
         x -= 0.5
+    with pytest.raises(ZeroDivisionError), lockstep.no_grad():
         lockstep.arange(2) // 0
-    assert x.item() == 0.5 and x.is_leaf and (x * 2).requires_grad
+    assert (x.item(), x.is_leaf, (x * 2).requires_grad) == (0.5, True, True)
 
 
 def test_a_write_is_an_error_only_if_a_gradient_needs_what_it_replaced():
     x = leaf(1, 2)
     for harmless in (x * 2, x + x, x / x.flip(0), x[None] @ x[:, None], x.sin()):
-        harmless += 1
-        harmless.sum().backward()
+        harmless.add_(1).sum().backward()
     needed = x.exp()
     needed[0] = 0
     with pytest.raises(lockstep.Error, match="exp was written in place"):

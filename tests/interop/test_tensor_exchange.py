@@ -98,7 +98,7 @@ def test_a_duplicate_keeps_its_class_and_its_ties(duplicate):
     x.data.zero_()
     assert twin is again
     assert (type(twin), twin.label, twin.dtype) == (Labelled, "a", lockstep.bfloat16)
-    assert twin.requires_grad and twin.tolist() == [[1.5, 2]]
+    assert (twin.requires_grad, twin.tolist()) == (True, [[1.5, 2]])
 
 
 def test_a_tensor_is_a_number_a_sequence_and_text():

@@ -43,11 +43,9 @@ def check(function, in_numpy, arrays, seed):
 
 
 UNARY = {
-    **{
-        name: getattr(np, name)
-        for name in "abs ceil cos cosh exp expm1 floor reciprocal round sign sin sinh square tan "
-        "tanh trunc".split()
-    },
+    **{name: getattr(np, name) for name in ["abs", "ceil", "floor", "round", "sign", "trunc"]},
+    **{name: getattr(np, name) for name in ["atan", "cos", "cosh", "sin", "sinh", "tan", "tanh"]},
+    **{name: getattr(np, name) for name in ["exp", "expm1", "reciprocal", "square"]},
     "erf": scipy.special.erf,
     "neg": np.negative,
     "relu": lambda x: np.maximum(x, 0),
@@ -67,7 +65,7 @@ def test_a_function_of_each_element(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["add", "sub", "mul", "truediv", "pow", "mod", "maximum", "minimum"]
+    "name", ["add", "sub", "mul", "truediv", "pow", "mod", "maximum", "minimum", "atan2"]
 )
 def test_two_operands_broadcast(name):
     def function(library, a, b):
@@ -142,7 +140,8 @@ def test_a_reduction_over_any_axes(name):
 
 
 @pytest.mark.parametrize(
-    "name", "sum mean prod max min argmax argmin any all var std cumsum".split()
+    "name",
+    ["sum", "mean", "prod", "max", "min", "argmax", "argmin", "any", "all", "var", "std", "cumsum"],
 )
 def test_numpys_functions_call_the_methods(name):
     for _, rng, _ in draws():
@@ -159,6 +158,11 @@ REARRANGEMENTS = {
     "prod": (lambda _, x: x.prod(1), None),
     "max": (lambda _, x: x.max(1).values, lambda x: x.max(1)),
     "min": (lambda _, x: x.min(-1, keepdim=True)[0], lambda x: x.min(-1, keepdims=True)),
+    "extremes": (lambda lib, x: lib.stack([x, x]).flatten().max() * x.flatten().min(), None),
+    "log_softmax_rows": (
+        lambda _, x: x.contiguous().log_softmax(-1),
+        lambda x: scipy.special.log_softmax(x, -1),
+    ),
     "cumsum": (lambda _, x: x.cumsum(1), None),
     "softmax": (lambda _, x: x.softmax(1), lambda x: scipy.special.softmax(x, 1)),
     "log_softmax": (lambda _, x: x.log_softmax(0), lambda x: scipy.special.log_softmax(x, 0)),
@@ -168,6 +172,8 @@ REARRANGEMENTS = {
         lambda lib, x: x.masked_fill(lib.tensor(MASK), 2),
         lambda x: np.where(MASK, 2, x),
     ),
+    "asin": (lambda lib, x: lib.asin(x / 1.5), None),
+    "acos": (lambda lib, x: lib.acos(x / 1.5), None),
     "tril": (lambda lib, x: lib.tril(x, 1), None),
     "triu": (lambda lib, x: lib.triu(x, -1), None),
     "reshape": (lambda _, x: x.swapaxes(0, 2).reshape(6, -1).T, None),

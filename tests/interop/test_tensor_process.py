@@ -1,6 +1,8 @@
 """The package within its process: bad calls, Ctrl-C, threads, forks, PyTorch, and its stubs."""
 
 import ast
+import os
+import re
 import signal
 import subprocess
 import sys
@@ -201,3 +203,36 @@ def test_the_stubs_describe_the_module():
                 assert {a.arg for a in node.args.args} - {"self"} <= {a.arg for a in real.args}, (
                     node.name
                 )
+
+
+def test_the_guides_code_runs_and_its_names_exist():
+    guide = (HERE.parents[1] / "docs/python-tensors.md").read_text()
+    blocks = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
+    assert len(blocks) == 4
+    exec("\n".join(blocks), {})
+    table = guide[guide.index("| Kind |") : guide.index("Where NumPy and PyTorch")]
+    names = set(re.findall(r"`([a-zA-Z]\w*)`", table)) - {"None"}
+    assert not names - {*lockstep.__all__, *vars(lockstep.Tensor)}
+
+
+@pytest.mark.skipif("LOCKSTEP_EMULATOR" not in os.environ, reason="this build has no CUDA")
+def test_a_tape_passes_to_an_emulated_gpu_and_back(tmp_path, monkeypatch):
+    (tmp_path / "lockstep").symlink_to(HERE.parents[1])
+    for name in ("TEST_TMPDIR", "TEST_SRCDIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    for name in ("LOCKSTEP_PLUGINS", "LD_LIBRARY_PATH"):
+        monkeypatch.setenv(name, os.environ["LOCKSTEP_EMULATOR"])
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    run_code("""
+        import lockstep
+
+        x = lockstep.rand(2, 2, requires_grad=True)
+        results = []
+        for device in ("cpu", "cuda:1"):
+            moved = x.to(device)
+            y = moved @ moved.T
+            y[0] *= moved[1]
+            assert y.device == device
+            results.append(lockstep.cat([y.cpu(), *lockstep.grad(y.sum(), x)]))
+        assert results[0].allclose(results[1])
+    """)

@@ -12,7 +12,7 @@ from tensor_programs import draw_slice, run_program
 
 
 def draw_index(rng, shape, steps, mixed):
-    """With `mixed`, integers and arrays occur together. NumPy and PyTorch differ on some of those."""
+    """With `mixed`, integers and arrays occur together, where NumPy and PyTorch may differ."""
     with_arrays = rng.random() < 0.6
     count = rng.integers(1, 4)
     items = []
@@ -136,7 +136,7 @@ def test_writes_that_cannot_be_right_are_refused():
     leaf = lockstep.ones(2, 2, requires_grad=True)
     for write, message in [
         (lambda: leaf.add_(1), "no_grad"),
-        (lambda: leaf[0].zero_(), "no_grad"),
+        (leaf[0].zero_, "no_grad"),
         (lambda: lockstep.ones(2).expand(3, 2).mul_(2), "share memory"),
         (lambda: lockstep.ones(2).add_(leaf), "cannot write"),
         (lambda: lockstep.arange(2).mul_(0.5), "does not fit"),
