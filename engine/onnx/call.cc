@@ -119,7 +119,7 @@ const std::map<std::string, OnnxOperator>& OnnxOperators::All() {
   static const auto* const all = [] {
     auto* table = new OnnxOperators();
     for (const auto add : {AddElementwiseOperators, AddIndexOperators, AddLayerOperators,
-                           AddReductionOperators, AddShapeOperators}) {
+                           AddRecurrentOperators, AddReductionOperators, AddShapeOperators}) {
       add(*table);
     }
     return table;

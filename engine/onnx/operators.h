@@ -43,6 +43,7 @@ class OnnxOperators {
 void AddElementwiseOperators(OnnxOperators& table);
 void AddIndexOperators(OnnxOperators& table);
 void AddLayerOperators(OnnxOperators& table);
+void AddRecurrentOperators(OnnxOperators& table);
 void AddReductionOperators(OnnxOperators& table);
 void AddShapeOperators(OnnxOperators& table);
 Tensor OnnxEinsum(const OnnxCall& call);

@@ -58,15 +58,15 @@ std::set<std::string> KnownAtImport(const onnx::FileGraph& graph) {
   return known;
 }
 
-// PyTorch's older exporter keeps one of several equal vectors, and makes the others from it. Equal
-// matrices are more likely tied.
-void SeparateEqualVectors(onnx::FileGraph& graph) {
+// PyTorch's older exporter keeps one of several parameters that happen to be equal, and makes the
+// others from it, under their own names. It writes a tie as one name.
+void SeparateEqualParameters(onnx::FileGraph& graph) {
+  if (graph.producer != "pytorch" || !graph.signature.empty()) return;
   std::erase_if(graph.nodes, [&](const onnx::Node& node) {
     if (node.op_type() != "Identity" || node.input_size() != 1 || node.output_size() != 1)
       return false;
     const auto source = graph.initializers.find(node.input(0));
-    return source != graph.initializers.end() && source->second.shape.size() == 1 &&
-           absl::StrContains(node.output(0), '.') && !node.output(0).starts_with('/') &&
+    return source != graph.initializers.end() && node.name().starts_with("Identity_") &&
            graph.initializers.emplace(node.output(0), source->second).second;
   });
 }
@@ -131,7 +131,7 @@ void CheckStateName(const std::string& name) {
 
 TrainableGraph AssignRoles(onnx::FileGraph file) {
   CheckOperators(file);
-  SeparateEqualVectors(file);
+  SeparateEqualParameters(file);
   DropUnreadOutputs(file);
   TrainableGraph graph = {std::move(file)};
   ClaimStatistics(graph);

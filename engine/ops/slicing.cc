@@ -115,7 +115,7 @@ Tensor Pad(const Tensor& x, int64_t axis, int64_t before, int64_t after, PadMode
     throw BadInput("the padding is past the limit of 2^40");
   if (mode == PadMode::kConstant && std::min(before, after) < -x.size(axis))
     return Full(Resized(x, axis, x.size(axis) + before + after), value);
-  const Tensor kept =
+  Tensor kept =
       Slice(x, axis, std::max<int64_t>(-before, 0), x.size(axis) - std::max<int64_t>(-after, 0));
   before = std::max<int64_t>(before, 0);
   after = std::max<int64_t>(after, 0);

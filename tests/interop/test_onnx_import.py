@@ -155,6 +155,54 @@ def test_several_inputs_train_on_batches_of_any_size(tmp_path, options):
     torch.testing.assert_close(load_file(run.weights)["norm.running_var"], model.norm.running_var)
 
 
+class Sequences(nn.Module):
+    """The encoder's layers start as equal copies, which the older exporter saves as one."""
+
+    def __init__(self):
+        super().__init__()
+        self.tokens, self.head = nn.Embedding(9, 8), nn.Linear(4, 3)
+        layer = nn.TransformerEncoderLayer(8, 2, 16, dropout=0, batch_first=True)
+        self.encoder = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+        self.lstm = nn.LSTM(8, 3, batch_first=True, bidirectional=True)
+        self.gru = nn.GRU(6, 4, batch_first=True)
+
+    def forward(self, x):
+        return self.head(self.gru(self.lstm(self.encoder(self.tokens(x)))[0])[0][:, -1])
+
+
+class Pictures(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Conv2d(1, 4, 3, padding=1, padding_mode="reflect")
+        self.wide = nn.Conv2d(4, 4, 3, dilation=2, padding=2, groups=4)
+        self.norm, self.up = nn.GroupNorm(2, 4), nn.ConvTranspose2d(4, 4, 2, 2)
+        self.head = nn.Linear(12, 3)
+
+    def forward(self, x):
+        fine = nn.functional.silu(self.norm(self.stem(x)))
+        coarse = self.wide(nn.functional.max_pool2d(fine, 2))
+        smooth = nn.functional.interpolate(coarse, scale_factor=2, mode="bilinear")
+        joined = nn.functional.hardswish(torch.cat([fine, self.up(coarse), smooth], 1))
+        return self.head(joined.mean((2, 3)))
+
+
+@pytest.mark.parametrize("kind", [Sequences, Pictures])
+@pytest.mark.parametrize("dynamo", [True, False])
+def test_other_layers_train_on_every_layout(tmp_path, kind, dynamo):
+    torch.manual_seed(0)
+    model = kind()
+    x = torch.randn(12, 1, 8, 8) if kind is Pictures else torch.randint(0, 9, (12, 6))
+    older = {"dynamo": False, "do_constant_folding": False, "dynamic_axes": {"x": {0: "batch"}}}
+    options = {"input_names": ["x"], **({} if dynamo else older)}
+    path = export_onnx(model, (x[:2],), tmp_path / "m.onnx", any_batch=dynamo, **options)
+    job = job_for(tmp_path, path, {"x": x.numpy()})
+    losses = losses_in_pytorch(model, {"x": x.numpy()})
+    for name, (workers, parallel) in LAYOUTS.items():
+        job["cluster"]["workers"] = workers
+        run = launch({**job, "parallel": parallel}, tmp_path / name, timeout=120)
+        assert run.series("loss") == pytest.approx(losses, rel=1e-4), name
+
+
 def test_a_file_that_was_optimized_gets_a_warning_with_the_call_that_works(tmp_path):
     model = nn.Sequential(nn.Conv1d(1, 3, 4), nn.BatchNorm1d(3), nn.Flatten())
     path = export_onnx(model, (torch.ones(2, 1, 4),), tmp_path / "m.onnx", optimize=True)
@@ -229,9 +277,9 @@ def test_dropout_on_merged_axes_does_not_depend_on_the_micro_batch(tmp_path):
 
 
 def test_one_message_lists_every_unsupported_operator_with_a_node(tmp_path):
-    nodes = [node("LSTM", "x w w", "a"), node("Own", "a", "b", domain="my"), node("Det", "b", "y")]
+    nodes = [node("Loop", "x w w", "a"), node("Own", "a", "b", domain="my"), node("Det", "b", "y")]
     error = refusal(tmp_path, save_graph(tmp_path / "m.onnx", nodes))
-    for part in ('"LSTM" in node "to a"', '"my.Own" in node "to b"', '"Det" in node "to y"'):
+    for part in ('"Loop" in node "to a"', '"my.Own" in node "to b"', '"Det" in node "to y"'):
         assert part in error
 
 
