@@ -8,7 +8,7 @@ import numpy as np
 from . import _core
 from ._core import Tensor, dtype
 from ._creation import as_tensor
-from ._types import Index, Number, Operand, axis_among, method
+from ._types import NUMBERS, Index, Number, Operand, axis_among, method
 
 _ALL = slice(None)
 
@@ -121,13 +121,17 @@ def _trimmed(value: Tensor, rank: int) -> Tensor:
 
 @method
 def __setitem__(x: Tensor, index: Index, value: Operand) -> None:
-    if (view := _core.view_at(x, index)) is not None and isinstance(value, int | float):
-        return _core.copy_from(view, value)
-    if isinstance(value, int | float):
+    view = _core.view_at(x, index)
+    if isinstance(value, NUMBERS):
+        if view is not None:
+            return _core.copy_from(view, value)
         value = _core.full((), value, x.dtype, x.device)
-    value = as_tensor(value, x.dtype, x.device)
+    else:
+        value = as_tensor(value, x.dtype, x.device)
     if view is not None:
         return _core.copy_from(view, _trimmed(value, view.ndim))
+    if isinstance(index, Tensor) and index.dtype is dtype.int64 and _put(x, [index], value):
+        return None
     items = _subscripts(x, index)
     if len(items) == 1 and value.numel() == 1 and _is_mask_of(items[0], x):
         # This needs no count of the chosen elements, so it can be traced.
@@ -142,8 +146,21 @@ def __setitem__(x: Tensor, index: Index, value: Operand) -> None:
     shape = (*others[:place], *chosen, *others[place:])
     value = _trimmed(value, len(shape)).expand(shape)
     value = value.movedim(range(place, place + len(chosen)), range(len(chosen)))
+    if not reversed_axes and _put(view, arrays, value):
+        return None
     written = _core.index_put(_flipped(view, reversed_axes), arrays, value, False)
     return _core.copy_from(view, _flipped(written, reversed_axes))
+
+
+def _put(x: Tensor, arrays: list[Tensor], value: Tensor) -> bool:
+    """Writes only the chosen elements, if nothing records the write. The op copies all of x."""
+    is_plain = x.device == "cpu" and x.dtype is not dtype.bfloat16 and 0 not in _core.strides(x)
+    on_tape = (x.requires_grad or value.requires_grad) and _core.is_grad_enabled()
+    if not is_plain or on_tape or _core.is_tracing() or any(a.device != "cpu" for a in arrays):
+        return False
+    _core.lend_to_numpy(x)[tuple(map(_core.lend_to_numpy, arrays))] = _core.lend_to_numpy(value)
+    _core.mark_written(x)
+    return True
 
 
 def _is_mask_of(item: Any, x: Tensor) -> bool:

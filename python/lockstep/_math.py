@@ -6,9 +6,7 @@ from typing import Literal, overload
 from . import _core
 from ._core import Tensor, dtype
 from ._creation import as_tensor
-from ._types import Operand, method
-
-_NUMBERS = (int, float)
+from ._types import NUMBERS, Operand, method
 
 abs = Tensor.abs
 ceil = Tensor.ceil
@@ -172,7 +170,7 @@ def clamp(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> 
     if min is None and max is None:
         raise _core.Error("clamp needs a min or a max")
     low, high = -math.inf if min is None else min, math.inf if max is None else max
-    are_numbers = isinstance(low, _NUMBERS) and isinstance(high, _NUMBERS)
+    are_numbers = isinstance(low, NUMBERS) and isinstance(high, NUMBERS)
     if are_numbers and (clamped := _core.clamp(x, low, high)) is not None:  # type: ignore[arg-type]
         return clamped
     if min is not None:

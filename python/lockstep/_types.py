@@ -16,6 +16,7 @@ type Subscript = SupportsIndex | slice | EllipsisType | Tensor | NDArray[Any] | 
 type Index = Subscript | tuple[Subscript, ...]
 type DTypeLike = dtype | type | str | np.dtype[Any]
 
+NUMBERS = (int, float)
 _PYTHON_TYPES = {bool: dtype.bool, int: dtype.int64, float: dtype.float32}
 
 

@@ -175,6 +175,7 @@ void BindTensor(nb::module_& module) {
       .def("__bool__", [](const Variable& x) { return static_cast<bool>(nb::bool_(Item(x))); });
   module.def("strides", [](const Variable& x) { return TupleOf(x.layout().strides); });
   module.def("version", [](const Variable& x) { return DataOf(x).impl().storage->version; });
+  module.def("mark_written", [](const Variable& x) { ++DataOf(x).impl().storage->version; });
   module.def("is_traced", &Variable::is_traced);
   BindMakers(module);
 }

@@ -73,10 +73,11 @@ def test_a_write_is_an_error_only_if_a_gradient_needs_what_it_replaced():
     needed[0] = 0
     with pytest.raises(lockstep.Error, match="exp was written in place"):
         needed.sum().backward()
-    y = (x * x).sum()
-    x.detach()[1:].add_(1)
-    with pytest.raises(lockstep.Error, match="mul was written in place"):
-        y.backward()
+    for index in (slice(1, None), [0], lockstep.tensor([1]), x > 0):
+        y = (x * x).sum()
+        x.detach()[index] = 3
+        with pytest.raises(lockstep.Error, match="mul was written in place"):
+            y.backward()
 
 
 def test_backward_frees_the_operands_unless_it_retains_them():
