@@ -33,30 +33,18 @@ class Translator {
   // Null if ONNX lacks the op, or those of its outputs that are used.
   static Rule RuleFor(const Node& node, const std::vector<int>& uses) {
     static const std::map<std::string_view, Rule> kRules = {
-        {"argmax", &Translator::ArgMax},
-        {"attention", &Translator::Attention},
-        {"avg_pool", &Translator::Pool},
-        {"broadcast", &Translator::Broadcast},
-        {"concat", &Translator::Concat},
-        {"constant", &Translator::Constant},
-        {"conv", &Translator::Conv},
-        {"conv_input_grad", &Translator::ConvTranspose},
-        {"erf", &Translator::Erf},
-        {"gather", &Translator::Gather},
-        {"iota", &Translator::Iota},
-        {"layer_norm", &Translator::LayerNorm},
-        {"literal", &Translator::Literal},
-        {"matmul", &Translator::Matmul},
-        {"max", &Translator::Reduce},
-        {"max_pool", &Translator::Pool},
-        {"permute", &Translator::Permute},
-        {"random", &Translator::Random},
-        {"reshape", &Translator::Reshape},
-        {"scatter_add", &Translator::ScatterAdd},
-        {"softmax", &Translator::Softmax},
-        {"split", &Translator::Split},
-        {"stop_gradient", &Translator::Same},
-        {"stride", &Translator::Stride},
+        {"argmax", &Translator::ArgMax},      {"attention", &Translator::Attention},
+        {"avg_pool", &Translator::Pool},      {"broadcast", &Translator::Broadcast},
+        {"concat", &Translator::Concat},      {"constant", &Translator::Constant},
+        {"conv", &Translator::Conv},          {"erf", &Translator::Erf},
+        {"gather", &Translator::Gather},      {"iota", &Translator::Iota},
+        {"is_last", &Translator::IsLast},     {"layer_norm", &Translator::LayerNorm},
+        {"literal", &Translator::Literal},    {"matmul", &Translator::Matmul},
+        {"max", &Translator::Reduce},         {"max_pool", &Translator::Pool},
+        {"permute", &Translator::Permute},    {"random", &Translator::Random},
+        {"reshape", &Translator::Reshape},    {"scatter_add", &Translator::ScatterAdd},
+        {"softmax", &Translator::Softmax},    {"split", &Translator::Split},
+        {"stop_gradient", &Translator::Same}, {"stride", &Translator::Stride},
         {"sum", &Translator::Reduce}};
     const auto rule = kRules.find(node.op->name);
     if (rule == kRules.end()) return node.op->pointwise ? &Translator::Pointwise : nullptr;
@@ -252,6 +240,20 @@ class Translator {
                    {{"reduction", "add"}})};
   }
 
+  // Indices out of range share one more row.
+  Translated IsLast() {
+    const Size rows = symbolic_.Int(*node_, "rows");
+    const std::string beyond = b_.List(Sizes{rows});
+    const std::string given = b_.Cast(In(0), DType::kI64);
+    const std::string indices = b_.Add(
+        "Where", {b_.Add("Less", {given, Index(0)}), beyond, b_.Add("Min", {given, beyond})});
+    const std::string places = Range(b_.SizeOfAxis(given, 0));
+    const std::string last =
+        b_.Add("ScatterElements", {Whole({Index(0), Sizes{rows + Size{{1}}}}), indices, places},
+               {{"reduction", "max"}});
+    return {Unsqueezed(b_.Add("Equal", {b_.Add("Gather", {last, indices}), places}), {1})};
+  }
+
   Attributes Window() const {
     const auto [stride, padding] = WindowOf(attributes());
     return {{"strides", Shape{stride[0], stride[1]}},
@@ -262,19 +264,6 @@ class Translator {
     Attributes window = Window();
     window.Set("group", attributes().Int("groups"));
     return {b_.Add("Conv", AllIn(), window)};
-  }
-
-  Translated ConvTranspose() {
-    const auto [stride, padding] = WindowOf(attributes());
-    Shape unreached;  // What the last window leaves of each axis.
-    for (size_t i = 0; i < stride.size(); ++i) {
-      unreached.push_back(OutType().shape[2 + i] + 2 * padding[i] - InType(1).shape[2 + i] -
-                          (InType(0).shape[2 + i] - 1) * stride[i]);
-    }
-    Attributes window = Window();
-    window.Set("group", attributes().Int("groups"));
-    window.Set("output_padding", unreached);
-    return {b_.Add("ConvTranspose", AllIn(), window)};
   }
 
   Translated Pool() {

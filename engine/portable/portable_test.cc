@@ -144,6 +144,33 @@ TEST(TracedFile, KeepsTheValuesAndTheLoss) {
   }
 }
 
+TEST(TracedFile, KeepsAModulesOwnLossOnSeveralInputs) {
+  struct Difference : nn::Linear {
+    Difference() : Linear(4, 1) {}
+    Tensor Run(const NamedTensors& inputs) const override {
+      return (*this)(inputs.at("a") - inputs.at("b"));
+    }
+    Tensor OwnLoss(const NamedTensors& inputs, const Tensor& targets) const override {
+      return Square(Sum(Run(inputs), {1}) - targets);
+    }
+  } model;
+  const TestDevice device;
+  const TensorType row = {DType::kF32, {4}};
+  const SampleSpec spec = {{{"b", row}, {"a", row}}, Rows().targets};
+  const auto replayed =
+      OpenTracedModel(SaveTracedModel(model, spec, nullptr, TestPath("traced")))->Build();
+  model.Initialize(0);
+  replayed->Initialize(0);
+  Draws draws(0);
+  NamedTensors inputs = {{"a", draws.Values({DType::kF32, {2, 4}})},
+                         {"b", draws.Values({DType::kF32, {2, 4}})}};
+  const Tensor targets({DType::kI32, {2}}, {1, -1});
+  EXPECT_EQ(replayed->OwnLoss(inputs, targets).ToVector(),
+            model.OwnLoss(inputs, targets).ToVector());
+  inputs.erase("a");
+  EXPECT_THAT(ErrorOf([&] { replayed->Run(inputs); }), HasSubstr("has a, which this data lacks"));
+}
+
 TEST(TracedFile, TheSameModelGetsTheSameFolderAndAChangedOneAnother) {
   const TestDevice device;
   const auto folder_of = [](uint32_t seed, const LossFunction& loss) {

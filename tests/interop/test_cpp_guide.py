@@ -20,8 +20,6 @@ def workspace(tmp_path_factory):
     folder.with_name("lockstep").symlink_to(ROOT)
     files = dict(re.findall(r"^`(\S+)`:\n\n```\w+\n(.*?)```", GUIDE, re.DOTALL | re.MULTILINE))
     assert len(files) == 5
-    # All of the library is compiled again here, which takes half as long unoptimized.
-    files[".bazelrc"] += "build --per_file_copt=.*@-O0,-U_FORTIFY_SOURCE\n"
     files[".bazelrc"] += f"startup --output_base={folder.with_name('output')} --max_idle_secs=60\n"
     for name, text in files.items():
         (folder / name).write_text(text)

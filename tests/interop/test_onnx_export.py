@@ -10,18 +10,20 @@ import onnxruntime
 import pytest
 import torch
 from safetensors.numpy import load_file
+from torch.nn import functional
 
 import models
 from commands import logits_of, run_command, trainctl, write_lines
 from experiment import Experiment
 from families import SMALL_MODELS, FineTuning, save_small_model
-from peer.data import images, tokens
+from peer.data import Arrays, images, tokens
 from peer.runs import launch
 from stand_ins import save_chat_model, save_text_encoder
 
 BRIEFLY = ({"type": "sgd", "lr": 0.01}, 2)
 ONE_WORKER = {"cluster": {"workers": 1, "device": "cpu"}}
-GUIDE = (Path(__file__).parents[2] / "docs/onnx-export.md").read_text()
+ROOT = Path(__file__).parents[2]
+GUIDE = (ROOT / "docs/onnx-export.md").read_text()
 
 
 class Exported:
@@ -112,7 +114,7 @@ def test_a_built_in_image_model(tmp_path, model):
     inputs, targets = held_out.batch(0, len(held_out))
     with torch.no_grad():
         exported.assert_gives(experiment.load(run).eval()(inputs), {"inputs": inputs})
-    loss = torch.nn.functional.cross_entropy(torch.tensor(exported({"inputs": inputs})), targets)
+    loss = functional.cross_entropy(torch.tensor(exported({"inputs": inputs})), targets)
     assert run.events("eval")[-1]["loss"] == pytest.approx(loss.item(), abs=1e-4)
 
 
@@ -148,6 +150,64 @@ def test_a_model_trained_on_packed_rows_takes_plain_ones(tmp_path):
     np.testing.assert_allclose(theirs, ours["logits"][:1, last], rtol=0, atol=1e-4)
 
 
+def file_run(folder, model, data):
+    files = data.save(folder / "data")
+    job = {
+        "model": model,
+        "data": {"format": "npy", "train": files, "eval": files},
+        "train": {"batch": 4, "steps": 2},
+    }
+    return launch(job | ONE_WORKER, folder / "run")
+
+
+def test_a_traced_model_that_divides_by_the_size_of_its_batch(tmp_path):
+    data = Arrays(np.random.default_rng(0).normal(size=(8, 4)).astype("f4"), np.arange(8) % 3)
+    path = str(ROOT / "engine/portable/testdata/format-1")
+    run = file_run(tmp_path, {"type": "traced", "path": path}, data)
+    exported = Exported(run)
+    for count in (8, 3):
+        data.split(count)[0].save(tmp_path / "data")
+        ours = logits_of(run.folder)
+        np.testing.assert_allclose(exported(ours), ours["logits"], rtol=0, atol=1e-4)
+
+
+class Miscellany(torch.nn.Module):
+    """Has the ops that no built-in model does."""
+
+    def __init__(self):
+        super().__init__()
+        self.up = torch.nn.ConvTranspose2d(2, 4, 3, stride=2, padding=1, output_padding=1, groups=2)
+        self.head = torch.nn.Linear(6, 3)
+
+    def forward(self, x):
+        y = functional.pad(self.up(x), (1, 0, 0, 1), mode="reflect")[:, :, ::2, 1::2]
+        y = functional.softplus(y).flatten(2).cumsum(2).softmax(1)
+        best = y.argmax(1)
+        votes = torch.zeros_like(y[:, 0, :6]).scatter_add(1, best, y[:, 1])
+        votes = votes + y[:, 2, :6].scatter(1, best, y[:, 3])
+        chosen = y.gather(1, best[:, None])[:, 0, :6]
+        odd = (chosen > 0.27) & ~(votes > 1.5) | (best[:, :6] == 0)
+        return self.head(torch.where(odd, votes, chosen.erf()) + y.amax(1)[:, -6:])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:Constant folding")
+def test_an_imported_model(tmp_path):
+    torch.manual_seed(0)
+    torch.onnx.export(
+        Miscellany().eval(),
+        (torch.zeros(2, 2, 3, 4),),
+        tmp_path / "source.onnx",
+        dynamo=False,
+        input_names=["inputs"],
+        dynamic_axes={"inputs": {0: "batch"}},
+    )
+    data = Arrays(np.random.default_rng(0).normal(size=(8, 2, 3, 4)).astype("f4"), np.arange(8) % 3)
+    run = file_run(tmp_path, {"type": "onnx", "path": str(tmp_path / "source.onnx")}, data)
+    exported, _ = assert_gives_our_logits(run)
+    ops = {node.op_type for node in onnx.load(exported.file).graph.node}
+    assert ops >= {"Erf", "ScatterND", "ScatterElements", "ArgMax", "ReduceMax"}
+
+
 def test_it_takes_a_step_and_overwrites_nothing(tmp_path):
     job = language_model(tmp_path, models.GPT2).job | ONE_WORKER
     first = launch({**job, "train": {**job["train"], "steps": 1}}, tmp_path / "first")
@@ -167,7 +227,7 @@ def test_it_takes_a_step_and_overwrites_nothing(tmp_path):
 
 
 def test_the_guide(tmp_path):
-    job = Path(__file__).parents[2] / "examples/byte-gpt/job.yaml"
+    job = ROOT / "examples/byte-gpt/job.yaml"
     trainctl("launch", job, "train.steps=1", "train.eval_samples=1", cwd=tmp_path)
     blocks = re.findall(r"```(sh|python)\n(.*?)```", GUIDE, re.DOTALL)
     assert len(blocks) == 2
