@@ -168,7 +168,9 @@ def full(size: Sizes, fill_value: Number, **options: Unpack[Options]) -> Tensor:
     if isinstance(fill_value, Tensor):
         fill_value = fill_value.item()
     dtype, device = settle(_type_of(fill_value), **options)
-    return finish(_core.full(size, float(fill_value), dtype, device), options)
+    made = _core.full(size, float(fill_value), dtype, device)
+    is_rounded = isinstance(fill_value, int) and float(fill_value) != fill_value
+    return finish(made.fill_(fill_value) if is_rounded else made, options)
 
 
 def zeros(*size: Sizes, **options: Unpack[Options]) -> Tensor:

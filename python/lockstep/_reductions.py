@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypedDict, Unpack, overload
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -134,10 +134,16 @@ def _root(x: Tensor, degree: float) -> Tensor:
 
 @method
 def norm(
-    x: Tensor, p: float = 2, dim: Dims = None, keepdim: bool = False, **names: Unpack[NumpyNames]
+    x: Tensor,
+    p: float | Literal["fro"] = 2,
+    dim: Dims = None,
+    keepdim: bool = False,
+    **names: Unpack[NumpyNames],
 ) -> Tensor:
     """The p-norm of the elements, as one vector."""
     x, dim, keepdim = _named(x, dim, keepdim, names)
+    if p == "fro":
+        p = 2
     if math.isinf(p):
         return (_core.amax if p > 0 else _core.amin)(x.abs(), dim, keepdim)
     if p in (0, 1):

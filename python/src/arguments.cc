@@ -1,7 +1,10 @@
 #include "python/src/arguments.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "engine/tensor/eager.h"
+#include "engine/tensor/trace.h"
 #include "kernels/base/error.h"
 #include "python/src/errors.h"
 
@@ -12,12 +15,22 @@ bool IsTupleOrList(nb::handle object) {
   return PyTuple_Check(object.ptr()) || PyList_Check(object.ptr());
 }
 
-std::optional<Term> PlainTermOf(nb::handle object) {
+std::optional<Term> PlainTermOf(nb::handle object, Device& device) {
   if (const Variable* variable = AsVariable(object)) return TermOf(*variable);
   if (PyFloat_Check(object.ptr())) return Term{{}, PyFloat_AsDouble(object.ptr()), DType::kF32};
   if (!PyLong_Check(object.ptr())) return std::nullopt;
   const double number = PyLong_AsDouble(object.ptr());
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  if (std::abs(number) >= 0x1p53 && Trace::Current() == nullptr) {
+    // A double has lost its last bits.
+    int overflow = 0;
+    const int64_t exact = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
+    if (overflow == 0) {
+      const Tensor scalar = eager::Allocate(device, {DType::kI64});
+      device.Write(scalar.impl().buffer(), std::as_bytes(std::span(&exact, 1)));
+      return Term{scalar, number, DType::kI64, Term::Weight::kScalarTensor};
+    }
+  }
   return Term{{}, number, PyBool_Check(object.ptr()) ? DType::kBool : DType::kI64};
 }
 
@@ -72,13 +85,14 @@ Term TermOf(const Variable& variable) {
           type.shape.empty() ? Term::Weight::kScalarTensor : Term::Weight::kTensor};
 }
 
-std::optional<Term> TermOf(nb::handle object, const Device& device) {
-  if (std::optional<Term> term = PlainTermOf(object)) return term;
+std::optional<Term> TermOf(nb::handle object, Device& device) {
+  if (std::optional<Term> term = PlainTermOf(object, device)) return term;
   return PlainTermOf(
-      nb::module_::import_("lockstep._creation").attr("as_operand")(object, device.name().c_str()));
+      nb::module_::import_("lockstep._creation").attr("as_operand")(object, device.name().c_str()),
+      device);
 }
 
-Term RequireTerm(nb::handle object, const Device& device) {
+Term RequireTerm(nb::handle object, Device& device) {
   std::optional<Term> term = TermOf(object, device);
   if (!term)
     Raise(PyExc_TypeError, "expected a tensor or a number, not ", nb::inst_name(object).c_str());

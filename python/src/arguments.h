@@ -38,9 +38,9 @@ struct Term {
 
 Term TermOf(const Variable& variable);
 // Arrays and lists become tensors on the device. Nothing for any other object.
-std::optional<Term> TermOf(nb::handle object, const Device& device);
+std::optional<Term> TermOf(nb::handle object, Device& device);
 // Raises TypeError instead.
-Term RequireTerm(nb::handle object, const Device& device);
+Term RequireTerm(nb::handle object, Device& device);
 
 // Bool, integer or float, in the order in which they hold each other.
 int CategoryOf(DType dtype);

@@ -10,6 +10,7 @@
 #include "kernels/devices.h"
 #include "nanobind/nanobind.h"
 #include "python/src/host_pool.h"
+#include "python/src/integer_kernel.h"
 #include "python/src/plain_kernels.h"
 
 namespace lockstep::python {
@@ -131,6 +132,7 @@ class SharedDevice final : public Device {
   std::unique_ptr<Kernel> Prepare(const KernelSpec& spec) override {
     Device& device = *device_;
     std::unique_ptr<Kernel> kernel = turns_.Take(false, [&] {
+      if (is_host_ && SuitsIntegerKernel(spec)) return PrepareIntegerKernel(spec);
       return is_host_ && SuitsPlainKernel(spec) ? PreparePlainKernel(spec) : device.Prepare(spec);
     });
     return std::make_unique<SharedKernel>(std::move(kernel), device.stream(), turns_,

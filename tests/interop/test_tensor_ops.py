@@ -97,6 +97,23 @@ def test_integers_are_exact(name):
         assert_same(op(lockstep.tensor(a), 2), op(a, 2))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "int64"])
+def test_integers_use_all_their_bits_and_wrap(dtype):
+    limits = np.iinfo(dtype)
+    for _, rng, _ in draws():
+        shape = (*draw_shape(rng, most_rank=2), 300)
+        a, b = (
+            scattered(rng, rng.integers(limits.min, limits.max, size, dtype))
+            for size in (shape, draw_broadcastable(rng, shape))
+        )
+        x, y, number = lockstep.from_numpy(a), lockstep.from_numpy(b), limits.max - 1
+        for op in (operator.add, operator.sub, operator.mul, operator.lt, operator.eq):
+            np.testing.assert_array_equal(op(x, y), op(a, b), strict=True)
+            np.testing.assert_array_equal(op(x, number), op(a, number), strict=True)
+        np.testing.assert_array_equal(abs(-x).maximum(y).int(), np.maximum(abs(-a), b).astype("i4"))
+        assert lockstep.full((), number, dtype=dtype).item() == number
+
+
 def test_bools_have_logical_operators():
     a, b = np.array([[True], [False]]), np.array([True, False])
     for op in (operator.and_, operator.or_, operator.xor):
