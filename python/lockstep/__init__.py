@@ -162,6 +162,13 @@ from ._shapes import (
     unsqueeze,
 )
 
+# isort: split
+# These are written with all of the above.
+from . import nn, optim
+from ._from_torch import from_torch
+from ._launch import Run, launch
+from ._trainctl import JobError
+
 bool = dtype.bool
 uint8 = dtype.uint8
 int32 = dtype.int32
@@ -179,6 +186,8 @@ _os.register_at_fork(after_in_child=_core.reset_after_fork)
 __all__ = [
     "Error",
     "Function",
+    "JobError",
+    "Run",
     "Tensor",
     "TraceError",
     "abs",
@@ -238,6 +247,7 @@ __all__ = [
     "fmod",
     "from_dlpack",
     "from_numpy",
+    "from_torch",
     "full",
     "full_like",
     "gather",
@@ -254,6 +264,7 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "launch",
     "le",
     "lerp",
     "linspace",
@@ -285,11 +296,13 @@ __all__ = [
     "narrow",
     "ne",
     "neg",
+    "nn",
     "no_grad",
     "nonzero",
     "norm",
     "ones",
     "ones_like",
+    "optim",
     "outer",
     "permute",
     "pow",

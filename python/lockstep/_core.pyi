@@ -487,3 +487,16 @@ def set_grad_enabled(enabled: bool, /) -> None: ...
 def name_scope() -> str: ...
 def set_name_scope(path: str, /) -> str:
     """Gives later ops this dotted module path, and returns the one before."""
+
+# Traced models.
+
+def save_traced(
+    state: Sequence[tuple[str, Tensor, bool]],
+    inputs: Sequence[tuple[str, str, list[int]]],
+    targets: Sequence[tuple[str, str, list[int]]],
+    run: Callable[..., tuple[Tensor, dict[str, Tensor]]],
+    has_loss: bool,
+    parent_folder: str,
+    /,
+) -> str: ...
+def load_tensors(path: str, /) -> dict[str, Tensor]: ...

@@ -17,6 +17,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   BindLayers(module);
   BindAutograd(module);
   BindExchange(module);
+  BindTracing(module);
   module.def("get_num_threads", CpuThreads, "The most threads that one op on the CPU uses.");
   module.def("set_num_threads", SetCpuThreads,
              "Sets the most threads that one op on the CPU uses.");

@@ -83,5 +83,6 @@ void BindMoves(nb::module_& module);
 void BindLayers(nb::module_& module);
 void BindAutograd(nb::module_& module);
 void BindExchange(nb::module_& module);
+void BindTracing(nb::module_& module);
 
 }  // namespace lockstep::python
