@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,6 +12,7 @@ import torch
 from comparison import HEADER, Comparison, compare, faster_mode, machine, mean_speed_ups, progress
 from contenders import Inputs, clear_tuning_variables
 from growth import check_growth
+from importing import check_imported
 from loading import check_jpeg, check_jsonl
 from lora import check_lora
 from predictions import check_predictions
@@ -30,6 +32,8 @@ STUDIES: dict[str, Callable[[Path, Setting, int], str]] = {
     "recovery": check_recovery,
     "churn": check_churn,
     "lora": check_lora,
+    "imported": check_imported,
+    "imported-small": partial(check_imported, names=["gpt-small"]),
     "jsonl": lambda folder, *_: check_jsonl(folder),
     "jpeg": check_jpeg,
     "growth": lambda folder, _, rounds: check_growth(folder, rounds),
