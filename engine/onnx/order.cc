@@ -37,7 +37,7 @@ class Inliner {
     for (Node inner : function.node()) {
       for (auto* values : {inner.mutable_input(), inner.mutable_output()}) {
         for (std::string& name : *values)
-          name = names.try_emplace(name, prefix + name).first->second;
+          name = names.try_emplace(name, absl::StrCat(prefix, name)).first->second;
       }
       inner.set_name(node.name());
       FillAttributes(inner, node, function);

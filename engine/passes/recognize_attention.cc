@@ -110,7 +110,7 @@ MaskKind AttentionFinder::KindOf(const Mask& mask, const Shape& scores) {
 Tensor AttentionFinder::Keys(ValueId transposed, double& scale) const {
   const Product outer = terms_.Unscaled(transposed);
   scale *= outer.scale;
-  const Tensor keys = Transpose(rewriter_[outer.factors[0]]);
+  Tensor keys = Transpose(rewriter_[outer.factors[0]]);
   const Node* permute = terms_.Maker(terms_.BeforeReshapes(outer.factors[0]), "permute");
   if (permute == nullptr) return keys;
   const auto rank = std::ssize(terms_.ShapeOf(permute->inputs[0]));
