@@ -1,7 +1,6 @@
 """Records a module's passes as a model that workers can train without Python."""
 
 import contextlib
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -49,14 +48,19 @@ def _widened(field: Tensor) -> Tensor:
 def _call(model: Module, inputs: Mapping[str, Tensor]) -> Any:
     if len(inputs) == 1:
         return model(*inputs.values())
+    signature, named = model._signature, dict(inputs)
+    first = next(iter(signature.parameters), None)
+    # The tokens of a text, for one, have a name that the user did not choose.
+    goes_first = "inputs" in inputs and "inputs" not in signature.parameters and first not in inputs
+    args = [named.pop("inputs")] if goes_first else []
     try:
-        inspect.signature(model.forward).bind(**inputs)
+        signature.bind(*args, **named)
     except TypeError as error:
         raise TypeError(
-            f"the data's inputs are {', '.join(inputs)}, and go to {type(model).__name__}.forward"
+            f"the data's inputs are {', '.join(inputs)}, and go to {model._get_name()}.forward"
             f" by those names: {error}"
         ) from None
-    return model(**inputs)
+    return model(*args, **named)
 
 
 def _main_output(outputs: Any, any_will_do: bool) -> Tensor:
@@ -102,7 +106,7 @@ def save_traced(
     def run(
         training: bool, traced: dict[str, Tensor], fields: dict[str, Tensor], wanted: Tensor | None
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        with _restoring(model), _scopes.naming(paths), lockstep.enable_grad():
+        with _restoring(model), _scopes.naming(paths):
             # Parts of a training model that were put in evaluation mode stay there.
             if not (training and model.training):
                 model.train(training)
@@ -117,4 +121,5 @@ def save_traced(
             return result.clone(), {name: buffer.clone() for name, buffer in buffers.items()}
 
     values = [(name, t.detach().to("cpu"), isinstance(t, Parameter)) for name, t in state.items()]
-    return _core.save_traced(values, inputs, targets, run, loss is not None, parent_folder)
+    with lockstep.enable_grad():
+        return _core.save_traced(values, inputs, targets, run, loss is not None, parent_folder)

@@ -5,6 +5,7 @@ from typing import Any
 
 import lockstep
 from lockstep import Tensor, _core
+from lockstep.nn._module import clear_gradients
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
 
@@ -53,11 +54,7 @@ class Optimizer:
         return [parameter for group in self.param_groups for parameter in group["params"]]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        for parameter in self._parameters():
-            if set_to_none:
-                parameter.grad = None
-            elif parameter.grad is not None:
-                parameter.grad = lockstep.zeros_like(parameter.grad)
+        clear_gradients(self._parameters(), set_to_none)
 
     def step(self, closure: Callable[[], Tensor] | None = None) -> Tensor | None:
         """Updates each parameter that has a gradient. Returns what `closure` did."""

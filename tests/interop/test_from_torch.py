@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import re
 
 import pytest
 import torch
@@ -58,6 +59,8 @@ def test_losses_match_and_the_weights_load_back(experiments, name, layout):
     # A mask that transformers spells out only for torch.export must not keep attention composed.
     (graphs,) = run.folder.with_suffix(".traced").glob("*/model.json")
     assert ('"softmax"' in graphs.read_text()) == (name == "bert")
+    # Nor may reading the padding mask mix the samples of a batch.
+    assert not re.search(r'"op": *"gather", *"scope": *"bert"', graphs.read_text())
 
 
 def test_a_resnets_first_gradient_and_running_statistics_match(experiments):

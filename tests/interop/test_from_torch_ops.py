@@ -1,5 +1,7 @@
 """A module that from_torch brings over computes the same results, gradients and state."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -232,7 +234,7 @@ def test_state_keeps_its_names_ties_and_freezing_and_goes_back():
     imported = lockstep.from_torch(module, torch.zeros(2, dtype=torch.int64))
     state = {name: p.requires_grad for name, p in imported.named_parameters()}
     assert state == {"0.weight": True, "1.bias": False}
-    assert imported(lockstep.tensor([1, 2, 3])).dtype == lockstep.float32
+    assert copy.deepcopy(imported)(lockstep.tensor([1, 2, 3])).dtype == lockstep.float32
     imported.load_state_dict({"1.weight": np.full((5, 3), 2), "1.bias": np.ones(5)})
     assert not (module[0].weight == 2).any()
     assert imported.to_torch() is module

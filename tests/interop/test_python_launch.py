@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 import lockstep
+from commands import write_lines
 from lockstep import nn, optim
 from lockstep.nn import functional as F  # noqa: N812
 
@@ -134,10 +135,26 @@ def test_an_own_loss_sees_all_outputs_and_the_parameters(job, reduction):
     assert_trains_as_a_loop(run, model, lambda model: loss(model(X, IDS), Y).mean())
 
 
+def test_labelled_text_goes_first_beside_its_mask(job):
+    class Bag(nn.Embedding):
+        def forward(self, ids, attention_mask):
+            return (super().forward(ids) * attention_mask.unsqueeze(-1)).sum(1)
+
+    lines = [{"text": "ab", "label": "x"}, {"text": "c", "label": "y"}]
+    file = write_lines(Path("texts.jsonl"), lines)
+    job["data"] = {"format": "jsonl", "train": file, "length": 3, "labels": ["x", "y"]}
+    model, ids = Bag(256, 2), lockstep.tensor([[97, 98], [99, 0]])
+    run = lockstep.launch(model, job, overrides={"train.batch": 2})
+    assert_trains_as_a_loop(
+        run, model, lambda model: F.cross_entropy(model(ids, ids > 0), lockstep.arange(2))
+    )
+
+
 def test_dropout_is_the_same_on_any_workers_and_off_in_evaluation(job):
     model = nn.Sequential(nn.Linear(5, 16), nn.Dropout(), nn.Linear(16, 3)).eval()
     job["data"]["eval"], job["optimizer"]["lr"] = job["data"]["train"], 0
-    one = lockstep.launch(model, job)
+    with lockstep.no_grad():  # The job trains all the same.
+        one = lockstep.launch(model, job)
     two = lockstep.launch(model, job | {"parallel": {"data": 2}, "cluster": {}, "output": "two"})
     assert len(set(one.losses)) == 5
     assert one.losses == pytest.approx(two.losses, rel=1e-5)

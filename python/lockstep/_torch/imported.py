@@ -72,7 +72,6 @@ class Imported(Module):
     def __init__(self, module: torch.nn.Module, example_inputs: Any) -> None:
         super().__init__()
         self._source = module
-        self._signature = inspect.signature(module.forward)
         self._programs: dict[str, list[Program]] = {}
         _mirror(module, self, {})
 
@@ -88,8 +87,16 @@ class Imported(Module):
         call, tensors = self._outline(args, kwargs)
         self._program(call, tensors, self._modes())
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy exports again."""
+        return vars(self) | {"_programs": {}}
+
     def _get_name(self) -> str:
         return type(self._source).__name__
+
+    @property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self._source.forward)
 
     def _modes(self) -> dict[str, bool]:
         return {path: part.training for path, part in self.named_modules()}

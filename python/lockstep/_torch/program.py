@@ -119,10 +119,9 @@ class Program:
             for node, name in state.items()
             if name in constant_buffers and name not in written.values()
         }
-        batch = next((int(least) for least, most in self._sizes if most), 1)
-        simplify(
-            graph, constants | known, [b for b in (batch, batch + 1, batch + 2) if self._has(b)]
-        )
+        least, most = next((sizes for sizes in self._sizes if sizes[1]), (1, 1))
+        first = int(min(max(least, 2), most))
+        simplify(graph, constants | known, [n for n in (first, first + 1) if n <= most])
         buffers = {name: node for node, name in state.items()}
         fold_writes(graph, {place: buffers[name] for place, name in written.items()})
 
@@ -142,9 +141,6 @@ class Program:
         ]
         self._outline = outline
         self.unread = [Slot(place) for place, node in enumerate(inputs) if node not in nodes]
-
-    def _has(self, batch: int) -> bool:
-        return next((least <= batch <= most for least, most in self._sizes if most), True)
 
     def accepts(self, inputs: Sequence[Tensor]) -> bool:
         sizes = zip(inputs, self._sizes, strict=True)

@@ -1,6 +1,7 @@
 """The tree of modules, parameters and buffers that a model is."""
 
-from collections.abc import Callable, Iterator, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import lockstep
@@ -32,6 +33,12 @@ def _first_of_each[T](named: Iterator[tuple[str, T]]) -> Iterator[tuple[str, T]]
         if id(value) not in seen:
             seen.add(id(value))
             yield name, value
+
+
+def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
+    for parameter in parameters:
+        if parameter.grad is not None:
+            parameter.grad = None if set_to_none else lockstep.zeros_like(parameter.grad)
 
 
 class Module:
@@ -187,9 +194,8 @@ class Module:
             parameter.requires_grad = requires_grad
         return self
 
-    def zero_grad(self) -> None:
-        for parameter in self.parameters():
-            parameter.grad = None
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        clear_gradients(self.parameters(), set_to_none)
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Moves the state to a device, or its floats to a type. Parameters keep their identity."""
@@ -202,6 +208,12 @@ class Module:
             if gradient is not None:
                 tensor.grad = gradient.to(*args, **kwargs)
         return self
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def cuda(self, device: int = 0) -> Self:
+        return self.to(f"cuda:{device}")
 
     def float(self) -> Self:
         return self.to(lockstep.float32)
@@ -251,6 +263,10 @@ class Module:
             for name, value in given.items():
                 state[name].copy_(value.to(state[name].device))
         return keys
+
+    @property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.forward)
 
     def _get_name(self) -> str:
         return type(self).__name__
