@@ -211,10 +211,10 @@ def test_a_job_keeps_a_moving_average_and_indexes_as_pytorch_does(tmp_path):
 
 def test_it_follows_modes_shapes_and_branches_on_the_batch():
     module = Using(
-        lambda self, x: (self.norm(x) * (2 if len(x) > 3 else 3),), norm=nn.BatchNorm1d(4)
+        lambda self, x: (self.norm(x) * (2 if x.shape[0] % 2 else 3),), norm=nn.BatchNorm1d(4)
     )
     imported = lockstep.from_torch(module, (torch.randn(2, 4),))
-    for training, shape in [(True, (2, 4)), (True, (6, 4)), (False, (3, 4)), (False, (3, 4, 5))]:
+    for training, shape in [(True, (2, 4)), (True, (5, 4)), (False, (3, 4)), (False, (3, 4, 5))]:
         assert_same(module.train(training), imported.train(training), torch.randn(shape))
 
 

@@ -12,6 +12,7 @@ from torch.fx import Node
 from torch.fx.node import map_aggregate
 
 from lockstep import Tensor
+from lockstep._torch.batches import Batches
 from lockstep._torch.convert import our_dtype, our_tensor
 from lockstep._torch.export import ROOT
 from lockstep._torch.simplify import simplify
@@ -75,15 +76,6 @@ def _check_support(nodes: Sequence[Node]) -> None:
         raise NotImplementedError(f"the module uses ops that Lockstep lacks:{''.join(lines)}")
 
 
-def _sizes_allowed(size: Any, exported: ExportedProgram) -> tuple[float, float]:
-    if isinstance(size, int) or size.node.expr.is_number:
-        return int(size), int(size)
-    if (bounds := exported.range_constraints.get(size.node.expr)) is None:
-        return size.node.hint, size.node.hint
-    # torch.export never promises a size of 1, whether or not the module cares.
-    return 1 if bounds.lower <= 2 else float(bounds.lower), float(bounds.upper)
-
-
 class Program:
     """One mode of a module, for inputs of some shapes."""
 
@@ -101,10 +93,7 @@ class Program:
                 state[node] = _within_root(spec.target or "")
             elif isinstance(value := exported.constants.get(spec.target or ""), torch.Tensor):
                 constants[node] = value
-        self._sizes = [
-            _sizes_allowed(shape[0], exported) if (shape := node.meta["val"].shape) else (0, 0)
-            for node in inputs
-        ]
+        self._batches = Batches([node.meta["val"].shape for node in inputs])
 
         kinds = [spec.kind for spec in signature.output_specs]
         if OutputKind.PARAMETER_MUTATION in kinds:
@@ -119,9 +108,7 @@ class Program:
             for node, name in state.items()
             if name in constant_buffers and name not in written.values()
         }
-        least, most = next((sizes for sizes in self._sizes if sizes[1]), (1, 1))
-        first = int(min(max(least, 2), most))
-        simplify(graph, constants | known, [n for n in (first, first + 1) if n <= most])
+        simplify(graph, constants | known, self._batches.examples())
         buffers = {name: node for node, name in state.items()}
         fold_writes(graph, {place: buffers[name] for place, name in written.items()})
 
@@ -143,8 +130,7 @@ class Program:
         self.unread = [Slot(place) for place, node in enumerate(inputs) if node not in nodes]
 
     def accepts(self, inputs: Sequence[Tensor]) -> bool:
-        sizes = zip(inputs, self._sizes, strict=True)
-        return all(not x.shape or least <= x.shape[0] <= most for x, (least, most) in sizes)
+        return self._batches.allow(tuple(x.shape[0] for x in inputs if x.shape))
 
     def run(self, owner: Module, inputs: Sequence[Tensor]) -> Any:
         state: dict[str, Tensor] = dict(owner.named_buffers(remove_duplicate=False))
