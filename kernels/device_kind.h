@@ -26,6 +26,8 @@ struct DeviceInventory {
   std::vector<Entry> software;  // The driver and the libraries, each with its version.
   std::string why_none;         // If there are no devices: the cause, and what to do.
   bool broken = false;          // There seems to be hardware, and yet it cannot be used.
+  std::string kind;             // As OpenDevice takes it.
+  bool has_f64 = true;
 };
 
 // What a back end supplies, and a plug-in under its device's name.

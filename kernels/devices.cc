@@ -4,6 +4,7 @@
 #include "kernels/base/os/cpus.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cuda/loader.h"
+#include "kernels/mps/loader.h"
 #include "kernels/reference/reference_device.h"
 
 namespace lockstep {
@@ -16,16 +17,21 @@ DeviceKind FindKind(std::string_view name) {
             }};
   }
   if (name == "cuda") return {InspectCuda, OpenCuda};
+  if (name == "mps") return {InspectMps, OpenMps};
   if (name == "reference") {
     return {[] { return DeviceInventory{{{"reference", "plain loops in double precision"}}}; },
             [](const DeviceOptions&) { return MakeReferenceDevice(); }};
   }
-  throw BadInput("unknown device \"", name, "\". Use \"cpu\", \"cuda\" or \"reference\"");
+  throw BadInput("unknown device \"", name, "\". Use \"cpu\", \"cuda\", \"mps\" or \"reference\"");
 }
 
 }  // namespace
 
-DeviceInventory InspectDevices(std::string_view kind) { return FindKind(kind).inspect(); }
+DeviceInventory InspectDevices(std::string_view kind) {
+  DeviceInventory found = FindKind(kind).inspect();
+  found.kind = kind;
+  return found;
+}
 
 std::unique_ptr<Device> OpenDevice(std::string_view kind, const DeviceOptions& options) {
   return FindKind(kind).open(options);

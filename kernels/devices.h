@@ -5,7 +5,7 @@
 
 #include "kernels/device_kind.h"
 
-// The kinds are "cpu", "cuda" and "reference". Any other throws.
+// The kinds are "cpu", "cuda", "mps" (experimental) and "reference". Any other throws.
 namespace lockstep {
 
 // Quick where there is no such hardware.

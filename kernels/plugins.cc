@@ -21,8 +21,12 @@ std::filesystem::path PluginFolder() {
   return std::filesystem::path(ExecutablePath()).parent_path();
 }
 
+std::string PathOf(const std::string& plugin) {
+  return PluginFolder() / ("liblockstep_" + plugin + ".so");
+}
+
 SharedLibrary Load(const std::string& plugin, const std::string& path) {
-  if (std::error_code error; !std::filesystem::exists(path, error)) {
+  if (!HasPlugin(plugin)) {
     throw BadInput("this build has no ", plugin, " plug-in: ", path,
                    " is missing. ./dev build says what it needs to make one");
   }
@@ -38,8 +42,13 @@ SharedLibrary Load(const std::string& plugin, const std::string& path) {
 
 void SetPluginFolder(const std::string& folder) { default_folder = folder; }
 
+bool HasPlugin(const std::string& plugin) {
+  std::error_code error;
+  return std::filesystem::exists(PathOf(plugin), error);
+}
+
 const void* FindTableInPlugin(const std::string& plugin, const std::string& name) {
-  const std::string path = PluginFolder() / ("liblockstep_" + plugin + ".so");
+  const std::string path = PathOf(plugin);
   const auto entry = Load(plugin, path).Find<const Plugin*()>("LockstepPlugin");
   if (entry == nullptr || std::string_view(entry()->build_id) != BuildId()) {
     throw BadInput(path,

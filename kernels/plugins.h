@@ -13,6 +13,9 @@ const Table& FindInPlugin(const std::string& plugin, const std::string& name) {
   return *static_cast<const Table*>(FindTableInPlugin(plugin, name));
 }
 
+// Whether its file is there.
+bool HasPlugin(const std::string& plugin);
+
 // For a library, whose plug-ins do not lie beside the executable. Call it before any is loaded.
 void SetPluginFolder(const std::string& folder);
 
