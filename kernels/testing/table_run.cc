@@ -25,6 +25,25 @@ std::vector<Case> CasesOf(const KernelCases& row, DType floats, int count) {
 
 std::vector<Case> ActivatedMatmulCases(int count) { return Seeded(count, ActivatedMatmulCase); }
 
+bool NeedsF64(const Case& test) {
+  bool needs = false;
+  for (const HostTensor& input : test.inputs) needs |= input.desc.dtype == DType::kF64;
+  for (const Output& output : test.outputs) needs |= output.desc.dtype == DType::kF64;
+  std::visit(
+      [&](const auto& op) {
+        if constexpr (requires { op.expr; }) {
+          for (const Instruction& step : op.expr.code) needs |= step.dtype == DType::kF64;
+        }
+      },
+      test.op);
+  return needs;
+}
+
+std::vector<Case> WithoutF64(std::vector<Case> cases) {
+  std::erase_if(cases, NeedsF64);
+  return cases;
+}
+
 std::string FindFirstFault(Device& device, const std::vector<Case>& cases) {
   for (const Case& test : cases) {
     try {
