@@ -144,9 +144,10 @@ int LaunchCommand(const CommandLine& line) {
                    ", which ends a job with its processes");
   if (FLAGS_detach && !request.waiting_parent) return RunDetached(line.arguments);
   if (rank && rank->index > 0) return Follow(request, *rank);
-  const Outcome outcome = Launch(request, rank);
-  if (outcome.state != JobState::kDone) std::cerr << "trainctl: " + outcome.message + "\n";
-  return outcome.exit_code();
+  const auto tell = [](const Outcome& outcome) {
+    if (outcome.state != JobState::kDone) std::cerr << "trainctl: " + outcome.message + "\n";
+  };
+  return Launch(request, rank, tell).exit_code();
 }
 
 int PlanCommand(const CommandLine& line) {

@@ -77,12 +77,9 @@ class Follower {
     }
     const WorkerThread::End end = workers.own->Await(waiter);
     if (end.error) throw Error(*end.error);
-    // To mpirun, a rank that has not left MPI in order has failed.
-    if (!end.orderly && rank_.under_open_mpi) {
-      const Duration deadline = SteadyTime() + kLetRankZeroSpeak;
-      while (EventWaiter::StopSignal() == 0 && SteadyTime() < deadline)
-        waiter.Wait(deadline - SteadyTime());
-    }
+    // To mpirun, a rank that has not left MPI in order has failed. Nor may it leave at SIGTERM:
+    // any exit cuts short mpirun's pause before it kills the rest.
+    if (!end.orderly && rank_.under_open_mpi) std::this_thread::sleep_for(kLetRankZeroSpeak);
     return is_pod() ? end.exit_code : 0;
   }
 

@@ -186,8 +186,12 @@ class Launching {
 
 }  // namespace
 
-Outcome Launch(const LaunchRequest& request, const std::optional<Rank>& rank) {
-  return Launching(request, rank).Run();
+Outcome Launch(const LaunchRequest& request, const std::optional<Rank>& rank,
+               const std::function<void(const Outcome&)>& tell) {
+  Launching launching(request, rank);
+  Outcome outcome = launching.Run();
+  tell(outcome);
+  return outcome;
 }
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +22,8 @@ struct LaunchRequest {
 
 // Checks a job, and then coordinates it. `rank` is 0's, if a launcher has started the workers. A
 // job that is refused throws kBadInput, with no worker started and nothing written.
-Outcome Launch(const LaunchRequest& request, const std::optional<Rank>& rank);
+// `tell` gets the outcome before the server is shut down, since mpirun may not wait for that.
+Outcome Launch(const LaunchRequest& request, const std::optional<Rank>& rank,
+               const std::function<void(const Outcome&)>& tell);
 
 }  // namespace lockstep
