@@ -60,7 +60,15 @@ class CudaDevice final : public Device {
   }
 
   void ChooseLayouts(KernelSpec& spec) const override {
-    std::visit([&](const auto& op) { cuda::ChooseLayouts(op, spec, context_.tf32); }, spec.op);
+    std::visit(
+        [&](const auto& op) {
+          if constexpr (requires { cuda::ChooseLayouts(op, spec, context_.tf32); }) {
+            cuda::ChooseLayouts(op, spec, context_.tf32);
+          } else {
+            gpu::ChooseLayouts(op, spec);
+          }
+        },
+        spec.op);
   }
   bool FusesActivation(const KernelSpec& spec) const override {
     return cuda::FusesActivation(spec);
@@ -70,7 +78,15 @@ class CudaDevice final : public Device {
     RequireTrainingFloats(spec);
     UseGpu(stream_.gpu());
     auto chain = std::make_unique<Chain>(context_, spec);
-    std::visit([&](const auto& op) { Plan(op, *chain); }, spec.op);
+    std::visit(
+        [&](const auto& op) {
+          if constexpr (requires { cuda::Plan(op, *chain); }) {
+            cuda::Plan(op, *chain);
+          } else {
+            gpu::Plan(op, *chain);
+          }
+        },
+        spec.op);
     return chain;
   }
 

@@ -2,11 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include <array>
-
 #include "kernels/base/file/test_folder.h"
-#include "kernels/cuda/codegen/generate.h"
 #include "kernels/cuda/emulator/emulator.h"
+#include "kernels/gpu/codegen/generate.h"
+#include "kernels/testing/accumulator.h"
 #include "kernels/testing/check.h"
 #include "kernels/testing/table_run.h"
 
@@ -14,51 +13,16 @@ namespace lockstep::cuda {
 namespace {
 
 using emulator::Count;
+using kernel_testing::Accumulator;
 using ::testing::AllOf;
 using ::testing::Each;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-// Adds a vector to a running total.
-class Accumulator {
- public:
-  explicit Accumulator(int64_t size) : size_(size) {
-    const TensorDesc vector = TensorDesc::RowMajor(DType::kF32, {size});
-    add_ = device->Prepare(
-        {kernel::Elementwise{ParseExpr("input.f32 0; input.f32 1; add.f32 0 1; return 2")},
-         {vector, vector},
-         {vector},
-         kBufferAlignment});
-    device->Write(total(), std::as_bytes(std::span<const float>(std::vector<float>(size))));
-  }
-
-  void Write(float value) const {
-    const std::vector<float> values(size_, value);
-    device->Write(term_->buffer(), std::as_bytes(std::span(values)));
-  }
-  void Add() const {
-    add_->Enqueue(device->stream(), {std::array{total(), term_->buffer()}, std::array{total()}});
-  }
-  std::vector<float> Total() const {
-    std::vector<float> values(size_);
-    device->Read(total(), std::as_writable_bytes(std::span(values)));
-    return values;
-  }
-  Buffer total() const { return total_->buffer(); }
-
-  const std::unique_ptr<Device> device = OpenGpu({});
-
- private:
-  int64_t size_;
-  std::unique_ptr<Allocation> term_ = device->Allocate(4 * size_);
-  std::unique_ptr<Allocation> total_ = device->Allocate(4 * size_);
-  std::unique_ptr<Kernel> add_;
-};
-
 TEST(CudaDevice, WritesKeepTheirOrderAsTheyLapTheRing) {
   // Small enough for the compute stream, large enough for the copy stream, and one to a segment.
   for (const int64_t size : {4000, 30'000, 600'000}) {
-    const Accumulator sum(size);
+    const Accumulator sum(OpenGpu({}), size);
     const int writes = size < 10'000 ? 600 : 3'000'000 / static_cast<int>(size) + 5;
     for (int i = 1; i <= writes; ++i) {
       sum.Write(static_cast<float>(i));
@@ -69,7 +33,7 @@ TEST(CudaDevice, WritesKeepTheirOrderAsTheyLapTheRing) {
 }
 
 TEST(CudaDevice, WritingWaitsForNothingAndAMirrorOnlyForItsOwnCopy) {
-  const Accumulator sum(30'000);
+  const Accumulator sum(OpenGpu({}), 30'000);
   const std::unique_ptr<HostMirror> mirror = sum.device->Mirror(sizeof(float));
   sum.Total();
   const int64_t before = Count().work_done;
@@ -86,7 +50,7 @@ TEST(CudaDevice, WritingWaitsForNothingAndAMirrorOnlyForItsOwnCopy) {
 }
 
 TEST(CudaDevice, ARecordingRunsItsFunctionOnlyTwice) {
-  const Accumulator sum(100);
+  const Accumulator sum(OpenGpu({}), 100);
   int calls = 0;
   const std::function<void()> replay = sum.device->Record([&] {
     ++calls;
@@ -101,7 +65,7 @@ TEST(CudaDevice, ARecordingRunsItsFunctionOnlyTwice) {
 }
 
 TEST(CudaDevice, AFailedCaptureLeavesTheStreamUsable) {
-  const Accumulator sum(100);
+  const Accumulator sum(OpenGpu({}), 100);
   const std::function<void()> replay = sum.device->Record([&] { sum.Total(); });
   replay();
   EXPECT_THAT(ErrorOf(replay, ErrorKind::kFailed), HasSubstr("cudaErrorStreamCaptureUnsupported"));
@@ -176,7 +140,7 @@ TEST(CudaDevice, AttentionsGradientComesInPiecesThatBoundItsWorkspace) {
 
 std::string CopySource(const Shape& shape, int64_t alignment) {
   const TensorDesc desc = TensorDesc::RowMajor(DType::kF32, shape);
-  return GenerateCopy({kernel::Copy{}, {desc}, {desc}, alignment}).source;
+  return gpu::GenerateCopy({kernel::Copy{}, {desc}, {desc}, alignment}).source;
 }
 
 TEST(GeneratedSource, MovesWholeVectorsOnlyWhereTheyAreAligned) {

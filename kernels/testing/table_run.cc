@@ -19,6 +19,13 @@ std::vector<Case> Seeded(int count, const std::function<Case(int seed)>& make) {
 
 }  // namespace
 
+const KernelCases& RowOf(std::string_view kernel) {
+  for (const KernelCases& row : CaseTable()) {
+    if (row.kernel == kernel) return row;
+  }
+  throw Failure("the table has no row for ", kernel);
+}
+
 std::vector<Case> CasesOf(const KernelCases& row, DType floats, int count) {
   return Seeded(count, [&](int seed) { return CaseOf(row, seed, floats); });
 }

@@ -8,6 +8,9 @@
 
 namespace lockstep::kernel_testing {
 
+// The row for a kernel of that name.
+const KernelCases& RowOf(std::string_view kernel);
+
 // The first `count` cases of a row, in f32 or bf16. Two in three promise aligned operands.
 std::vector<Case> CasesOf(const KernelCases& row, DType floats, int count);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cuda/emulator/machine.h"
+#include "kernels/gpu/emulator/machine.h"
 
 // As much of the CUDA language as our kernels use, for a host compiler. One file of a module
 // includes it, ahead of the kernels, and ends with LOCKSTEP_MODULE.
@@ -10,10 +10,10 @@
 #define __global__
 #define __shared__
 #define __launch_bounds__(threads)
-#define threadIdx (lockstep::cuda::machine->thread)
-#define blockIdx (lockstep::cuda::machine->block)
+#define threadIdx (lockstep::gpu::machine->thread)
+#define blockIdx (lockstep::gpu::machine->block)
 
-namespace lockstep::cuda {
+namespace lockstep::gpu {
 
 static const emulator::Machine* machine;
 
@@ -69,13 +69,13 @@ constexpr emulator::HostKernel Describe(const char* name, void (* /*kernel*/)(Ar
           [](const void* arguments) { kKernel(*static_cast<const Arguments*>(arguments)); }};
 }
 
-}  // namespace lockstep::cuda
+}  // namespace lockstep::gpu
 
-#define LOCKSTEP_KERNEL(name) Describe<name>(#name, name)
+#define LOCKSTEP_KERNEL(name, ...) Describe<name>(#name, name),
 
 #define LOCKSTEP_MODULE(...)                                                            \
-  namespace lockstep::cuda {                                                            \
-  Pack<float, 4> shared_memory[emulator::kSharedMemoryBytes / 16];                      \
+  namespace lockstep::gpu {                                                             \
+  SharedWord shared_memory[emulator::kSharedMemoryBytes / 16];                          \
   extern "C" __attribute__((visibility("default"))) emulator::Module LockstepModule() { \
     static constexpr emulator::HostKernel kKernels[] = {__VA_ARGS__};                   \
     return {kKernels, sizeof(kKernels) / sizeof(kKernels[0]), &machine, shared_memory}; \

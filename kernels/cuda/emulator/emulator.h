@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "kernels/cuda/emulator/machine.h"
+#include "kernels/gpu/emulator/machine.h"
 
 // GPUs for tests, made of the host. It defines those functions of CUDA, cuBLASLt, cuDNN and NCCL
 // that need a GPU, so the back end runs unchanged on top. Kernels run from their own source. The
@@ -16,6 +16,8 @@
 // These variables describe the machine: EMULATED_GPUS (2), EMULATED_GPU_BYTES (80 GiB),
 // EMULATED_CAPABILITY (90) and EMULATED_DRIVER (13000).
 namespace lockstep::cuda::emulator {
+
+using gpu::emulator::Module;
 
 struct Counters {
   std::atomic<int64_t> launches;  // Calls that enqueue a kernel, ours or a library's.
@@ -29,9 +31,6 @@ Counters& Count();
 
 // While it is set, releasing an NCCL communicator blocks, as it does beside a frozen peer.
 std::atomic<bool>& NcclReleaseHangs();
-
-// Compiles a file that ends with LOCKSTEP_MODULE. Headers under `overrides` replace the project's.
-Module CompileModule(const std::string& source, const std::string& overrides = "");
 
 // Devices that open from now on run these in place of our own kernels; with none, ours again.
 void ReplaceOwnKernels(std::optional<Module> module);

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "kernels/base/host_memory.h"
-#include "kernels/cuda/emulator/blocks.h"
 #include "kernels/cuda/emulator/emulator.h"
 #include "kernels/cuda/emulator/state.h"
-#include "kernels/cuda/source/block.h"
+#include "kernels/gpu/emulator/blocks.h"
+#include "kernels/gpu/source/block.h"
 
 namespace lockstep::cuda {
 extern "C" emulator::Module LockstepModule();
@@ -82,7 +82,7 @@ cudaError_t RemoveRegion(void* address) {
 
 struct LoadedKernel {
   Module module;
-  HostKernel kernel;
+  gpu::emulator::HostKernel kernel;
 };
 using Library = std::vector<LoadedKernel>;
 
@@ -242,8 +242,9 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 blocks, dim3 threads, void
                              size_t shared_bytes, cudaStream_t stream) {
   const std::scoped_lock lock(Mutex());
   const auto& loaded = *static_cast<const LoadedKernel*>(kernel);
-  if (threads.x != kBlockThreads || blocks.x == 0 || blocks.x > INT32_MAX || blocks.y == 0 ||
-      blocks.y > 65535 || shared_bytes > kSharedMemoryBytes ||
+  if (threads.x != lockstep::gpu::kBlockThreads || blocks.x == 0 || blocks.x > INT32_MAX ||
+      blocks.y == 0 || blocks.y > 65535 ||
+      shared_bytes > lockstep::gpu::emulator::kSharedMemoryBytes ||
       loaded.kernel.argument_bytes > 4096) {
     return Refuse(cudaErrorInvalidConfiguration, "a launch is past CUDA's limits");
   }

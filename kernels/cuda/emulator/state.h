@@ -8,7 +8,7 @@
 #include <mutex>
 #include <string>
 
-#include "kernels/cuda/emulator/machine.h"
+#include "kernels/cuda/emulator/emulator.h"
 
 // What the emulator's own files share.
 namespace lockstep::cuda::emulator {

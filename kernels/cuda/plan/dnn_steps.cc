@@ -3,7 +3,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "kernels/base/number_text.h"
-#include "kernels/layouts.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -34,20 +33,6 @@ std::string KeyOf(const KernelSpec& spec) {
 TensorDesc ImagesIn(ImageOrder order, DType dtype, const Shape& shape) {
   return order == ImageOrder::kChannelsLast ? TensorDesc::ChannelsLast(dtype, shape)
                                             : TensorDesc::RowMajor(dtype, shape);
-}
-
-ImageOrder OrderOf(const TensorDesc& images) {
-  const bool last = images.SameLayout(TensorDesc::ChannelsLast(images.dtype, images.shape));
-  return images.IsRowMajor() && !last ? ImageOrder::kChannelsFirst : ImageOrder::kChannelsLast;
-}
-
-void OrderImages(ImageOrder order, KernelSpec& spec) {
-  for (auto* operands : {&spec.inputs, &spec.outputs}) {
-    for (TensorDesc& desc : *operands) {
-      if (desc.rank() == 4)
-        (order == ImageOrder::kChannelsLast ? MakeChannelsLast : MakeRowMajor)(desc);
-    }
-  }
 }
 
 Operand PlaceFor(Chain& chain, const Operand& operand, const TensorDesc& wanted) {
@@ -83,7 +68,7 @@ void AddDnnPlan(Chain& chain, const DnnPlan& plan, const KernelSpec& spec,
   chain.Add([&plan, places, workspace = *workspace,
              addresses = std::vector<void*>(places.size())](const Call& call) mutable {
     for (size_t i = 0; i < places.size(); ++i) addresses[i] = call.At(places[i]);
-    plan.run(addresses, call.At(workspace), call.stream);
+    plan.run(addresses, call.At(workspace), GpuStream::Of(call.stream));
   });
   for (size_t i = 0; i < outputs.size(); ++i)
     CopyIfApart(chain, places[inputs.size() + i], outputs[i]);

@@ -5,14 +5,8 @@
 // How kernels hand their operands to cuDNN.
 namespace lockstep::cuda {
 
-enum class ImageOrder : uint8_t { kChannelsFirst, kChannelsLast };
-
 // With the strides that cuDNN tells layouts apart by, even on axes of size 1.
 TensorDesc ImagesIn(ImageOrder order, DType dtype, const Shape& shape);
-// Channels last, unless it is row-major and no more.
-ImageOrder OrderOf(const TensorDesc& images);
-// Asks for every operand of rank 4 in that order.
-void OrderImages(ImageOrder order, KernelSpec& spec);
 
 // The operand itself if it lies as `wanted` and is aligned for cuDNN, and otherwise scratch.
 Operand PlaceFor(Chain& chain, const Operand& operand, const TensorDesc& wanted);

@@ -28,7 +28,7 @@ bool TryProduct(Chain& chain, const Operand& y, bool with_epilogue) {
     product->Run({call.At(chain.Input(0)), call.At(chain.Input(1)), call.At(y),
                   problem.has_bias ? call.At(chain.Input(2)) : nullptr,
                   problem.keeps_preactivation ? call.At(chain.Output(1)) : nullptr},
-                 call.At(workspace), call.stream);
+                 call.At(workspace), GpuStream::Of(call.stream));
   });
   return true;
 }
@@ -61,27 +61,18 @@ bool FusesActivation(const KernelSpec& matmul) {
   return activation == ExprOp::kGeluTanh && matmul.outputs[0].dtype == DType::kBf16;
 }
 
+void Chain::AddProduct(const Operand& y) {
+  if (TryProduct(*this, y, /*with_epilogue=*/false)) return;
+  throw Failure("cuBLASLt has no algorithm for ", ToString(spec().inputs[0].shape), " times ",
+                ToString(spec().inputs[1].shape));
+}
+
 void Plan(const kernel::Matmul& op, Chain& chain) {
   const KernelSpec& spec = chain.spec();
-  const Operand y = chain.Output(0);
-  if (y.desc.elements() == 0) return;
-  Term sum = 0.0;
-  if (spec.inputs[0].elements() > 0) {
-    if (HasLibraryEpilogue(spec) && TryProduct(chain, y, /*with_epilogue=*/true)) return;
-    const Operand product = y.desc.dtype == DType::kF32
-                                ? y
-                                : chain.Temporary(TensorDesc::RowMajor(DType::kF32, y.desc.shape));
-    if (!TryProduct(chain, product, /*with_epilogue=*/false)) {
-      throw Failure("cuBLASLt has no algorithm for ", ToString(spec.inputs[0].shape), " times ",
-                    ToString(spec.inputs[1].shape));
-    }
-    sum = product;
-  }
-  if (spec.inputs.size() > 2) sum = sum + chain.Input(2);
-  if (!op.activation) return chain.Assign({y}, {sum});
-  const Term activated(*op.activation, {sum});
-  if (spec.outputs.size() == 1) return chain.Assign({y}, {activated});
-  chain.Assign({y, chain.Output(1)}, {activated, sum});
+  const bool fused = spec.inputs[0].elements() > 0 && spec.outputs[0].elements() > 0 &&
+                     HasLibraryEpilogue(spec) &&
+                     TryProduct(chain, chain.Output(0), /*with_epilogue=*/true);
+  if (!fused) gpu::Plan(op, chain);
 }
 
 }  // namespace lockstep::cuda

@@ -52,7 +52,7 @@ class Nvrtc {
   std::string Settings() const {
     std::string settings = CompilerVersion();
     for (const std::string& option : options_) absl::StrAppend(&settings, " ", option);
-    for (const EmbeddedFile& header : GeneratedKernelHeaders()) {
+    for (const gpu::EmbeddedFile& header : GeneratedKernelHeaders()) {
       absl::StrAppend(&settings, " ", DiskCache::Digest(header.contents));
     }
     return settings;
@@ -61,7 +61,7 @@ class Nvrtc {
   std::string Compile(const std::string& source) const {
     std::vector<const char*> paths;
     std::vector<const char*> headers;
-    for (const EmbeddedFile& header : GeneratedKernelHeaders()) {
+    for (const gpu::EmbeddedFile& header : GeneratedKernelHeaders()) {
       paths.push_back(header.path);
       headers.push_back(header.contents.data());
     }

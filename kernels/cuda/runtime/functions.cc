@@ -5,11 +5,11 @@
 #include "kernels/base/error.h"
 #include "kernels/cuda/runtime/compiler.h"
 #include "kernels/cuda/runtime/embedded.h"
-#include "kernels/cuda/source/block.h"
+#include "kernels/gpu/codegen/generate.h"
 
 namespace lockstep::cuda {
 
-void CheckLimits(const Grid& grid) {
+void Functions::CheckLimits(const gpu::Grid& grid, size_t /*argument_bytes*/) const {
   constexpr int64_t kMostBlocksY = 65535;
   constexpr unsigned kMostSharedBytes = 48 << 10;  // Without asking for more.
   if (grid.blocks < 1 || grid.blocks > INT32_MAX || grid.blocks_y < 1 ||
@@ -41,6 +41,7 @@ Functions::Id Functions::Own(const char* name) {
 }
 
 Functions::Id Functions::Generated(std::string source) {
+  source.insert(0, "#include \"kernels/cuda/source/generated.cuh\"\n");
   const auto [entry, is_new] = ids_.try_emplace(source, kernels_.size());
   if (is_new) {
     kernels_.push_back(nullptr);
@@ -57,16 +58,18 @@ void Functions::CompilePending() {
     Library& library = generated_[id];
     library.image = std::move(images[i]);
     library.Load(library.image.c_str());
-    kernels_[id] = library.Find(kGeneratedName);
+    kernels_[id] = library.Find(gpu::kGeneratedName);
   }
 }
 
-void Functions::Launch(Id function, const Grid& grid, void* arguments, const GpuStream& stream) {
-  cudaStream_t handle = stream.Use();
+void Functions::Launch(Id function, const gpu::Grid& grid, std::span<const std::byte> arguments,
+                       Stream& stream, const KernelArgs& /*reachable*/) {
+  cudaStream_t handle = GpuStream::Of(stream).Use();
   if (!pending_.empty()) CompilePending();
   if (kernels_[function] == nullptr) throw Failure("a kernel that failed to compile cannot run");
   const dim3 blocks(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.blocks_y));
-  Check(cudaLaunchKernel(kernels_[function], blocks, dim3(kBlockThreads), &arguments,
+  void* only = const_cast<std::byte*>(arguments.data());
+  Check(cudaLaunchKernel(kernels_[function], blocks, dim3(gpu::kBlockThreads), &only,
                          grid.shared_bytes, handle),
         "launch a kernel");
 }

@@ -6,32 +6,24 @@
 #include <vector>
 
 #include "kernels/cuda/runtime/stream.h"
+#include "kernels/gpu/target.h"
 
 namespace lockstep::cuda {
 
-// Every block has kBlockThreads threads.
-struct Grid {
-  int64_t blocks = 1;
-  int64_t blocks_y = 1;
-  unsigned shared_bytes = 0;
-};
-
-// Throws unless every supported GPU can launch it.
-void CheckLimits(const Grid& grid);
-
-// The kernels that a device has loaded, ours and generated ones. Each takes one struct.
-class Functions {
+// The kernels that a device has loaded.
+class Functions final : public gpu::Target {
  public:
-  using Id = size_t;
-  static constexpr const char* kGeneratedName = "Generated";
-
   explicit Functions(int capability) : capability_(capability) {}
 
-  Id Own(const char* name);
-  // It is compiled at the next launch, side by side with all the others that are new by then.
-  Id Generated(std::string source);
-
-  void Launch(Id function, const Grid& grid, void* arguments, const GpuStream& stream);
+  DType wide() const override { return DType::kF64; }
+  void CheckLimits(const gpu::Grid& grid, size_t argument_bytes) const override;
+  Id Own(const char* name) override;
+  Id Generated(std::string source) override;
+  gpu::Byte* AddressOf(Buffer buffer) const override {
+    return static_cast<gpu::Byte*>(cuda::AddressOf(buffer));
+  }
+  void Launch(Id function, const gpu::Grid& grid, std::span<const std::byte> arguments,
+              Stream& stream, const KernelArgs& reachable) override;
 
  private:
   struct Library {

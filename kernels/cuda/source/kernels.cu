@@ -1,9 +1,6 @@
 // Every kernel that is compiled ahead of time.
+#include "kernels/cuda/source/language.cuh"
+// Only after the language:
+#include "kernels/gpu/source/kernels.h"
 
-#include "kernels/cuda/source/arg_max.cuh"
-#include "kernels/cuda/source/attention.cuh"
-#include "kernels/cuda/source/embedding.cuh"
-#include "kernels/cuda/source/layer_norm.cuh"
-#include "kernels/cuda/source/max_pool.cuh"
-#include "kernels/cuda/source/random.cuh"
-#include "kernels/cuda/source/softmax.cuh"
+GPU_KERNELS(GPU_ENTRY)

@@ -1,4 +1,0 @@
-"""A test's `env` and `toolchains`, with which the emulator finds the build's compiler."""
-
-EMULATOR_ENV = {"EMULATOR_CXX": "$(CC)"}
-EMULATOR_TOOLCHAINS = ["@bazel_tools//tools/cpp:current_cc_toolchain"]
