@@ -101,9 +101,9 @@ class ImageSource final : public Source {
     std::string files;
     for (const std::string& path : index_.files) {
       std::error_code ignored;
+      const auto written = std::filesystem::last_write_time(path, ignored).time_since_epoch();
       absl::StrAppend(&files, path, " ", std::filesystem::file_size(path, ignored), " ",
-                      std::filesystem::last_write_time(path, ignored).time_since_epoch().count(),
-                      "\n");
+                      static_cast<int64_t>(written.count()), "\n");
     }
     std::vector<ImageIndex::Entry>& entries = index_.entries;
     const std::string key = absl::StrCat(Sha256(files), " ", entries.size());

@@ -28,7 +28,7 @@ Tensor Fitted(const onnx::ValueInfo& input, const Tensor& data) {
     throw BadInput("the input ", name, " takes integers, but its data is floats");
   Shape wanted = input.type().tensor_type().has_shape() ? DeclaredShape(input) : data.shape();
   if (wanted.empty()) throw BadInput("the input ", name, " has no axis for the batch");
-  for (int64_t i = 0; i < std::min(std::ssize(wanted), data.rank()); ++i) {
+  for (int64_t i = 0; i < std::min<int64_t>(std::ssize(wanted), data.rank()); ++i) {
     if (i == 0 || wanted[i] < 0) wanted[i] = data.size(i);
   }
   if (wanted != data.shape()) {

@@ -33,7 +33,7 @@ void Fill(Device& device, Buffer buffer, int64_t bytes, float value) {
   const std::vector<float> chunk(1 << 16, value);
   const std::span<const std::byte> source = std::as_bytes(std::span(chunk));
   for (int64_t done = 0; done < bytes; done += std::ssize(source))
-    device.Write(buffer + done, source.first(std::min(std::ssize(source), bytes - done)));
+    device.Write(buffer + done, source.first(std::min<int64_t>(std::ssize(source), bytes - done)));
 }
 
 struct Timing {

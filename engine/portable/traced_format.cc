@@ -1,9 +1,9 @@
 #include "engine/portable/traced_format.h"
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 
+#include "absl/strings/charconv.h"
 #include "absl/strings/escaping.h"
 #include "engine/formats/json.h"
 #include "engine/formats/stored_array.h"
@@ -91,7 +91,7 @@ Attribute AttributeOf(const Json& json) {
   if (!json.contains("real")) return TextOf(json);
   const auto text = json.at("real").get<std::string>();
   double real = 0;
-  const auto [end, fault] = std::from_chars(text.data(), text.data() + text.size(), real);
+  const auto [end, fault] = absl::from_chars(text.data(), text.data() + text.size(), real);
   if (fault != std::errc() || end != text.data() + text.size())
     throw BadInput(QuoteFileText(text), " is no number");
   return real;

@@ -115,12 +115,14 @@ TEST(CpuDevice, LargeKernelsCanGiveTheSameBitsOnAnyNumberOfThreads) {
   }
 }
 
+#ifdef __x86_64__
 TEST(CpuDevice, OneVariableHoldsAllKernelsToAvx2) {
   const char* limit = std::getenv("ONEDNN_MAX_CPU_ISA");
   const bool is_held = (limit != nullptr && std::string_view(limit) == "AVX2");
   const bool is_wide = InspectCpu().devices[0].detail.find("AVX3") != std::string::npos;
   EXPECT_EQ(is_wide, !is_held && __builtin_cpu_supports("avx512bw"));
 }
+#endif
 
 TEST(CpuDevice, RefusesATypeThatAKernelLacksByName) {
   const TensorDesc matrix = TensorDesc::RowMajor(DType::kF64, {2, 2});

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/charconv.h"
 #include "kernels/base/number_text.h"
 
 namespace lockstep {
@@ -17,7 +17,7 @@ using Json = nlohmann::ordered_json;
 double Shortest(float value) {
   const std::string text = ExactText(value);
   double shortest = 0;
-  std::from_chars(text.data(), text.data() + text.size(), shortest);
+  absl::from_chars(text.data(), text.data() + text.size(), shortest);
   // Readers round to a double and then to a float, which on rare texts lands one float away.
   return static_cast<float>(shortest) == value ? shortest : value;
 }

@@ -25,7 +25,8 @@ class DaemonClient::Impl final : public grpc::ClientBidiReactor<proto::Order, pr
 
   proto::Host Describe(std::chrono::nanoseconds limit) {
     grpc::ClientContext context;
-    context.set_deadline(std::chrono::system_clock::now() + limit);
+    using Clock = std::chrono::system_clock;
+    context.set_deadline(Clock::now() + std::chrono::ceil<Clock::duration>(limit));
     proto::Host host;
     const grpc::Status status = stub_->Describe(&context, {}, &host);
     if (!status.ok()) throw BadInput(ExplainRefusal(status, has_certificates_));

@@ -109,8 +109,8 @@ void Saver::WriteFrom(const TensorSource& source, proto::Report::Saved what,
 
 void Saver::AwaitWrite(const std::stop_token& stop) {
   if (!writer_.joinable()) return;
-  const std::stop_callback abort(stop,
-                                 [source = writer_.get_stop_source()] { source.request_stop(); });
+  const std::stop_callback abort(
+      stop, [source = writer_.get_stop_source()]() mutable { source.request_stop(); });
   writer_.join();
 }
 
