@@ -22,8 +22,10 @@ HostMemory MapHugePages(size_t bytes) {
   std::byte* start = static_cast<std::byte*>(region) + before;
   if (before > 0) munmap(region, before);
   munmap(start + mapped, kHugePage - before);
+#ifdef MADV_HUGEPAGE
   // Only advice: where it is refused, small pages serve.
   madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
   return {start, {mapped}};
 }
 

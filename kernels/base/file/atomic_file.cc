@@ -23,6 +23,15 @@ void SyncFolderOf(const std::string& path) {
   SyncToDisk(path.substr(0, path.rfind('/') + 1) + ".");
 }
 
+#ifdef __APPLE__
+// There, a write of any length and alignment can bypass the cache, so it is never turned off.
+bool SetDirect(int descriptor, bool is_direct) {
+  return is_direct && fcntl(descriptor, F_NOCACHE, 1) == 0;
+}
+
+// fsync alone leaves the data in the drive's own cache. Not every file system can do better.
+int Flush(int descriptor) { return fcntl(descriptor, F_FULLFSYNC) == 0 ? 0 : fsync(descriptor); }
+#else
 // Returns whether that changed anything.
 bool SetDirect(int descriptor, bool is_direct) {
   const int flags = fcntl(descriptor, F_GETFL);
@@ -30,12 +39,15 @@ bool SetDirect(int descriptor, bool is_direct) {
   return flags >= 0 && wanted != flags && fcntl(descriptor, F_SETFL, wanted) == 0;
 }
 
+int Flush(int descriptor) { return fsync(descriptor); }
+#endif
+
 }  // namespace
 
 void SyncToDisk(const std::string& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return;
-  fsync(descriptor);
+  Flush(descriptor);
   close(descriptor);
 }
 
@@ -89,7 +101,7 @@ void AtomicFile::WriteRest() {
 
 void AtomicFile::Sync() {
   WriteRest();
-  if (fsync(descriptor_) != 0) throw CannotWrite(path_);
+  if (Flush(descriptor_) != 0) throw CannotWrite(path_);
 }
 
 void AtomicFile::Close() {

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <algorithm>
@@ -11,32 +10,37 @@
 #include <cstring>
 #include <limits>
 
+#include "kernels/base/os/local_names.h"
+#include "kernels/base/os/openers.h"
 #include "kernels/base/os/process.h"
 #include "kernels/base/os/system_error.h"
 
 namespace lockstep {
 namespace {
 
-constexpr int kLocalSocketFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
-
-// A name that starts with a zero byte is the network namespace's, and lasts only as its socket
-// does.
-Descriptor OpenLocal(const std::string& name, int (*attach)(int, const sockaddr*, socklen_t)) {
+Descriptor OpenLocal(const std::string& path, int (*attach)(int, const sockaddr*, socklen_t)) {
   sockaddr_un address = {.sun_family = AF_UNIX};
-  const size_t length = name.copy(address.sun_path + 1, sizeof(address.sun_path) - 1);
-  Descriptor opened(socket(AF_UNIX, SOCK_STREAM | kLocalSocketFlags, 0));
+  if (path.size() >= sizeof(address.sun_path)) throw Failure("a local socket's name is too long");
+  path.copy(address.sun_path, path.size());
+  Descriptor opened = OpenStreamSocket(AF_UNIX);
   if (!opened.is_open() || attach(opened.number(), reinterpret_cast<const sockaddr*>(&address),
-                                  offsetof(sockaddr_un, sun_path) + 1 + length) != 0) {
+                                  offsetof(sockaddr_un, sun_path) + path.size()) != 0) {
     throw SystemFailure("cannot open a local socket");
   }
   return opened;
 }
 
 bool IsOwnUser(const Descriptor& connection) {
+#ifdef __APPLE__
+  uid_t user = 0;
+  gid_t group = 0;
+  return getpeereid(connection.number(), &user, &group) == 0 && user == geteuid();
+#else
   ucred peer = {};
   socklen_t size = sizeof(peer);
   return getsockopt(connection.number(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
          peer.uid == geteuid();
+#endif
 }
 
 // A message of one number, with room for one descriptor.
@@ -47,26 +51,31 @@ struct Envelope {
   msghdr message = {.msg_iov = &data,
                     .msg_iovlen = 1,
                     .msg_control = control.data(),
-                    .msg_controllen = control.size()};
+                    .msg_controllen = sizeof(control)};
 };
 
 }  // namespace
 
+void LocalSocket::RemoveFile::operator()(const std::string* path) const {
+  unlink(path->c_str());
+  delete path;
+}
+
 std::string LocalSocket::Domain() {
-  struct stat network = {};
-  if (stat("/proc/thread-self/ns/net", &network) != 0)
-    throw SystemFailure("cannot tell this process's network namespace");
-  return absl::StrCat(BootId(), "/", network.st_ino, "/", geteuid());
+  return absl::StrCat(BootId(), "/", LocalNameSpace(), "/", geteuid());
 }
 
 LocalSocket LocalSocket::Listen(const std::string& name) {
-  Descriptor opened = OpenLocal(name, bind);
-  if (listen(opened.number(), SOMAXCONN) != 0) throw SystemFailure("cannot listen locally");
-  return LocalSocket(std::move(opened));
+  const std::string path = LocalSocketPath(name);
+  LocalSocket listener(OpenLocal(path, bind));
+  if (path.front() != '\0') listener.file_.reset(new std::string(path));
+  if (listen(listener.descriptor_.number(), SOMAXCONN) != 0)
+    throw SystemFailure("cannot listen locally");
+  return listener;
 }
 
 LocalSocket LocalSocket::Dial(const std::string& name) {
-  Descriptor opened = OpenLocal(name, connect);
+  Descriptor opened = OpenLocal(LocalSocketPath(name), connect);
   if (!IsOwnUser(opened)) throw Failure("its local socket belongs to another user");
   return LocalSocket(std::move(opened));
 }
@@ -86,7 +95,7 @@ std::vector<size_t> LocalSocket::Await(std::span<const LocalSocket* const> socke
 
 std::optional<LocalSocket> LocalSocket::Accept() const {
   while (true) {
-    Descriptor caller(accept4(descriptor_.number(), nullptr, nullptr, kLocalSocketFlags));
+    Descriptor caller = AcceptCaller(descriptor_);
     if (caller.is_open() && IsOwnUser(caller)) return LocalSocket(std::move(caller));
     if (caller.is_open()) continue;
     if (errno == EAGAIN || errno == ECONNABORTED) return std::nullopt;
@@ -106,7 +115,7 @@ void LocalSocket::Greet(int32_t number, const Descriptor& gift) const {
 
 std::optional<LocalSocket::Greeting> LocalSocket::TakeGreeting() const {
   Envelope envelope;
-  const ssize_t size = recvmsg(descriptor_.number(), &envelope.message, MSG_CMSG_CLOEXEC);
+  const ssize_t size = ReceiveWithDescriptor(descriptor_, envelope.message);
   if (size < 0 && errno == EAGAIN) return std::nullopt;
   const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.message);
   if (size != sizeof(envelope.number) || rights == nullptr || rights->cmsg_type != SCM_RIGHTS)

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,7 +12,8 @@
 
 namespace lockstep {
 
-// A socket between one user's processes on one host. It leaves no file, and no call blocks.
+// A socket between one user's processes on one host. No call blocks. Where the system needs a file
+// for a name, it goes away with the listener.
 class LocalSocket {
  public:
   struct Greeting {
@@ -46,9 +48,14 @@ class LocalSocket {
   void HangUp() const;
 
  private:
+  struct RemoveFile {
+    void operator()(const std::string* path) const;
+  };
+
   explicit LocalSocket(Descriptor descriptor) : descriptor_(std::move(descriptor)) {}
 
   Descriptor descriptor_;
+  std::unique_ptr<const std::string, RemoveFile> file_;
 };
 
 }  // namespace lockstep

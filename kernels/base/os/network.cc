@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <filesystem>
 #include <list>
 #include <memory>
@@ -22,6 +23,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "kernels/base/os/openers.h"
 #include "kernels/base/os/process.h"
 #include "kernels/base/os/system_error.h"
 
@@ -93,7 +95,7 @@ class Socket {
  public:
   explicit Socket(const Endpoint& endpoint)
       : target_(LookUp(endpoint)),
-        descriptor_(socket(target_->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)),
+        descriptor_(OpenStreamSocket(target_->ai_family).Release()),
         error_(descriptor_ < 0 ? errno : 0) {}
   Socket(const Socket&) = delete;
   Socket& operator=(const Socket&) = delete;
@@ -157,6 +159,24 @@ void Race(std::list<Attempt>& attempts, SteadyClock::time_point deadline) {
       if (waits[i].revents != 0) sockets[i]->FinishConnecting();
     }
   }
+}
+
+void LimitSilenceOf(int socket, int limit_ms) {
+  const auto set = [&](int level, int option, int value) {
+    setsockopt(socket, level, option, &value, sizeof(value));
+  };
+  // Probes give an idle connection something to be acknowledged.
+  const int probe_seconds = std::max(1, limit_ms / 3000);
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, probe_seconds);
+#ifdef __APPLE__
+  set(IPPROTO_TCP, TCP_KEEPALIVE, probe_seconds);
+  set(IPPROTO_TCP, TCP_KEEPCNT, 2);
+  set(IPPROTO_TCP, TCP_RXT_CONNDROPTIME, std::max(1, limit_ms / 1000));
+#else
+  set(IPPROTO_TCP, TCP_KEEPIDLE, probe_seconds);
+  set(IPPROTO_TCP, TCP_USER_TIMEOUT, limit_ms);
+#endif
 }
 
 }  // namespace
@@ -286,8 +306,6 @@ void CheckCanListen(const Endpoint& endpoint) {
 void LimitSilence(const std::vector<sockaddr_storage>& listeners, milliseconds limit) {
   std::set<std::string> wanted;
   for (const sockaddr_storage& listener : listeners) wanted.insert(EndpointText(listener));
-  const auto timeout = static_cast<int>(limit.count());
-  const int probe_seconds = std::max(1, timeout / 3000);
   std::error_code error;
   for (std::filesystem::directory_iterator entry("/dev/fd", error), end; entry != end;
        entry.increment(error)) {
@@ -295,13 +313,7 @@ void LimitSilence(const std::vector<sockaddr_storage>& listeners, milliseconds l
     const std::string peer = EndOf(socket, getpeername);
     if (peer.empty() || !(wanted.contains(peer) || wanted.contains(EndOf(socket, getsockname))))
       continue;
-    // Probes give an idle connection something to be acknowledged.
-    for (const auto& [level, option, value] : {std::array<int, 3>{SOL_SOCKET, SO_KEEPALIVE, 1},
-                                               {IPPROTO_TCP, TCP_KEEPIDLE, probe_seconds},
-                                               {IPPROTO_TCP, TCP_KEEPINTVL, probe_seconds},
-                                               {IPPROTO_TCP, TCP_USER_TIMEOUT, timeout}}) {
-      setsockopt(socket, level, option, &value, sizeof(value));
-    }
+    LimitSilenceOf(socket, static_cast<int>(limit.count()));
   }
 }
 
@@ -309,6 +321,10 @@ void AllowManyConnections() {
   rlimit limit = {};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = limit.rlim_max;
+#ifdef __APPLE__
+  // Its hard limit is infinite, and its manual allows no soft one above this.
+  if (limit.rlim_cur == RLIM_INFINITY) limit.rlim_cur = OPEN_MAX;
+#endif
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 

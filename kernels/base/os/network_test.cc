@@ -2,7 +2,10 @@
 
 #include <arpa/inet.h>
 #include <gmock/gmock.h>
+#include <net/if.h>
 #include <unistd.h>
+
+#include <array>
 
 #include "kernels/base/file/test_folder.h"
 
@@ -28,7 +31,7 @@ class Port {
   Endpoint endpoint = {kLoopback};
 
  private:
-  int socket_ = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  int socket_ = socket(AF_INET, SOCK_STREAM, 0);
 };
 
 TEST(Endpoint, ReadsBackWhatItPrints) {
@@ -73,7 +76,9 @@ TEST(Listening, ABusyPortAndAMissingInterfaceAreNamed) {
   busy.Open();
   EXPECT_THAT(ErrorOf([&] { CheckCanListen(busy.endpoint); }),
               testing::HasSubstr("already in use"));
-  EXPECT_EQ(AddressOfInterface("lo"), kLoopback);
+  std::array<char, IF_NAMESIZE> loopback{};
+  ASSERT_NE(if_indextoname(1, loopback.data()), nullptr);
+  EXPECT_EQ(AddressOfInterface(loopback.data()), kLoopback);
   EXPECT_THAT(ErrorOf([] { AddressOfInterface("none0"); }),
               testing::ContainsRegex("none0.*It has.* lo"));
 }

@@ -1,9 +1,7 @@
 #include "kernels/base/os/process.h"
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <spawn.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,8 +14,11 @@
 
 #include "absl/strings/escaping.h"
 #include "kernels/base/os/cpus.h"
+#include "kernels/base/os/openers.h"
 #include "kernels/base/os/signals.h"
 #include "kernels/base/os/system_error.h"
+
+extern "C" char** environ;  // No header of macOS declares it.
 
 namespace lockstep {
 namespace {
@@ -76,23 +77,18 @@ std::string ToString(const ExitStatus& status) {
 }
 
 ChildProcess::ChildProcess(const SpawnOptions& options) {
-  std::array<int, 2> ends = {-1, -1};
-  if (options.captured) {
-    if (pipe2(ends.data(), O_CLOEXEC) != 0)
-      throw SystemFailure("cannot start ", options.command.front());
-    output_ = ends[0];
-    fcntl(output_, F_SETFL, O_NONBLOCK);
-  }
+  Pipe output = options.captured ? OpenPipe() : Pipe{Descriptor(), Descriptor()};
+  if (options.captured &&
+      (!output.reader.is_open() || fcntl(output.reader.number(), F_SETFL, O_NONBLOCK) != 0))
+    throw SystemFailure("cannot start ", options.command.front());
   // posix_spawn has no attribute for affinity, so the child inherits this thread's.
   const std::vector<int> own_cpus = AllowedCpus();
   if (!options.cpus.empty()) SetAllowedCpus(options.cpus);
-  const int error = Spawn(options, ends[1], pid_);
-  if (options.captured) close(ends[1]);
+  const int error = Spawn(options, output.writer.number(), pid_);
   if (!options.cpus.empty()) SetAllowedCpus(own_cpus);
-  if (error != 0) {
-    if (options.captured) close(output_);
+  if (error != 0)
     throw Failure("cannot start ", options.command.front(), ": ", ErrorNumberText(error));
-  }
+  output_ = output.reader.Release();
 }
 
 ChildProcess::~ChildProcess() {
@@ -132,47 +128,15 @@ std::string ChildProcess::TakeOutput(size_t most) const {
   return text;
 }
 
-void DieWithParent(int parent) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) kill(getpid(), SIGKILL);
-}
-
 int ProcessId() { return getpid(); }
 
 void SignalParent(int parent, int signal) {
   if (getppid() == parent) kill(parent, signal);
 }
 
-std::string ExecutablePath() {
-  std::array<char, PATH_MAX> path{};
-  const ssize_t size = readlink("/proc/self/exe", path.data(), path.size());
-  if (size < 0) throw SystemFailure("cannot read /proc/self/exe");
-  return {path.data(), static_cast<size_t>(size)};
-}
-
 std::string HostName() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
+  std::array<char, _POSIX_HOST_NAME_MAX + 1> name{};
   return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "localhost";
-}
-
-std::string BootId() {
-  std::string id;
-  return std::ifstream("/proc/sys/kernel/random/boot_id") >> id ? id : HostName();
-}
-
-int64_t PeakResidentBytes() {
-  // Not getrusage, whose figure survives exec and so may be the parent's.
-  std::ifstream status("/proc/self/status");
-  int64_t kibibytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:" && status >> kibibytes) break;
-  }
-  return kibibytes * 1024;
-}
-
-void ResetPeakResidentBytes() {
-  malloc_trim(0);
-  std::ofstream("/proc/self/clear_refs") << 5;
 }
 
 std::string RandomToken() {

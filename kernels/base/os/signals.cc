@@ -1,14 +1,16 @@
 #include "kernels/base/os/signals.h"
 
+#include <fcntl.h>
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <map>
 #include <string_view>
 
+#include "kernels/base/os/openers.h"
 #include "kernels/base/os/system_error.h"
 
 namespace lockstep {
@@ -26,8 +28,24 @@ void NoteSignal(int signal) {
       signal == SIGINT) {
     was_urged = true;
   }
-  eventfd_write(wake_descriptor, 1);
+  EventWaiter::Wake();
   errno = saved_errno;
+}
+
+// Returns the end to read. The pipe is never closed, since a Wake may come at any time.
+int OpenWakePipe() {
+  Pipe ends = OpenPipe();
+  if (!ends.reader.is_open()) throw SystemFailure("cannot wait for signals");
+  fcntl(ends.reader.number(), F_SETFL, O_NONBLOCK);
+  fcntl(ends.writer.number(), F_SETFL, O_NONBLOCK);
+  wake_descriptor = ends.writer.Release();
+  return ends.reader.Release();
+}
+
+void DiscardWakes(int descriptor) {
+  std::array<char, 256> wakes = {};
+  while (read(descriptor, wakes.data(), wakes.size()) == std::ssize(wakes)) {
+  }
 }
 
 void SetHandler(int signal, void (*handler)(int)) {
@@ -78,28 +96,27 @@ void IgnoreTerminalSignals() {
   SetHandler(SIGHUP, SIG_IGN);
 }
 
-EventWaiter::EventWaiter() : descriptor_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-  if (descriptor_ < 0) throw SystemFailure("cannot wait for signals");
-  wake_descriptor = descriptor_;
+EventWaiter::EventWaiter() {
+  static const int kWakes = OpenWakePipe();
+  descriptor_ = kWakes;
+  DiscardWakes(descriptor_);
   first_stop_signal = 0;
   was_urged = false;
   HandleWatchedSignals(NoteSignal);
 }
 
-EventWaiter::~EventWaiter() {
-  HandleWatchedSignals(SIG_DFL);
-  wake_descriptor = -1;
-  close(descriptor_);
-}
+EventWaiter::~EventWaiter() { HandleWatchedSignals(SIG_DFL); }
 
 void EventWaiter::Wait(std::chrono::nanoseconds limit) const {
   pollfd readable = {.fd = descriptor_, .events = POLLIN};
   poll(&readable, 1, static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(limit).count()));
-  eventfd_t count = 0;
-  eventfd_read(descriptor_, &count);
+  DiscardWakes(descriptor_);
 }
 
-void EventWaiter::Wake() { eventfd_write(wake_descriptor, 1); }
+void EventWaiter::Wake() {
+  // A pipe that is full has wakes enough.
+  [[maybe_unused]] const ssize_t written = write(wake_descriptor, "", 1);
+}
 
 int EventWaiter::StopSignal() { return first_stop_signal; }
 

@@ -24,6 +24,16 @@ TEST(EventWaiter, AnotherThreadWakesItWithoutStoppingTheProcess) {
   EXPECT_EQ(EventWaiter::StopSignal(), 0);
 }
 
+TEST(EventWaiter, WakesThatNobodyTakesNeverBlock) {
+  const EventWaiter waiter;
+  for (int i = 0; i < 100'000; ++i) EventWaiter::Wake();
+  waiter.Wait(std::chrono::hours(1));
+  constexpr std::chrono::milliseconds kLimit(20);
+  const auto start = std::chrono::steady_clock::now();
+  waiter.Wait(kLimit);
+  EXPECT_GE(std::chrono::steady_clock::now() - start, kLimit / 2) << "one Wait takes them all";
+}
+
 TEST(EventWaiter, HangUpStaysIgnoredUnderNohup) {
   const auto previous = std::signal(SIGHUP, SIG_IGN);
   {

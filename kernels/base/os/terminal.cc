@@ -3,12 +3,28 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/select.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
 
 namespace lockstep {
+namespace {
+
+bool StdoutHasRoom() {
+  pollfd output = {.fd = STDOUT_FILENO, .events = POLLOUT};
+  if (poll(&output, 1, 0) != 1) return false;
+  if (output.revents != POLLNVAL) return output.revents == POLLOUT;
+  // macOS cannot poll a device.
+  fd_set outputs;
+  FD_ZERO(&outputs);
+  FD_SET(STDOUT_FILENO, &outputs);
+  timeval at_once = {};
+  return select(STDOUT_FILENO + 1, nullptr, &outputs, nullptr, &at_once) == 1;
+}
+
+}  // namespace
 
 void ReserveStandardStreams() {
   for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
@@ -40,8 +56,7 @@ std::optional<int> TerminalWidth() {
 }
 
 void PrintWithoutWaiting(std::string_view text) {
-  pollfd output = {.fd = STDOUT_FILENO, .events = POLLOUT};
-  if (poll(&output, 1, 0) != 1 || output.revents != POLLOUT) return;
+  if (!StdoutHasRoom()) return;
   std::fwrite(text.data(), 1, text.size(), stdout);
   std::fflush(stdout);
 }

@@ -1,5 +1,3 @@
-#include "kernels/base/os/cpus.h"
-
 #include <sched.h>
 
 #include <algorithm>
@@ -13,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "kernels/base/os/cpus.h"
 #include "kernels/base/os/system_error.h"
 
 namespace lockstep {

@@ -1,10 +1,11 @@
-#include "kernels/base/os/cpus.h"
-
 #include <gmock/gmock.h>
 
 #include <thread>
 
+#include "kernels/base/file/mapped_file.h"
 #include "kernels/base/file/test_folder.h"
+#include "kernels/base/os/cpus.h"
+#include "kernels/base/os/process.h"
 
 namespace lockstep {
 namespace {
@@ -25,6 +26,17 @@ TEST(Cpus, ACpusetSmallerThanTheHostIsFollowed) {
     EXPECT_THAT(AllowedCpus(), ElementsAre(last));
     EXPECT_EQ(UsableCpus(), 1);
   }).join();
+}
+
+TEST(Cpus, AChildGetsItsOwnAndLeavesTheCallersAlone) {
+  const std::vector<int> before = AllowedCpus();
+  const std::string output = WriteTestFile("output", "");
+  ChildProcess({.command = {"/bin/sh", "-c", "grep Cpus_allowed_list /proc/self/status"},
+                .output = output,
+                .cpus = {before.back()}})
+      .Wait();
+  EXPECT_EQ(MapFile(output).text(), absl::StrCat("Cpus_allowed_list:\t", before.back(), "\n"));
+  EXPECT_EQ(AllowedCpus(), before);
 }
 
 TEST(Cpus, ACpuQuotaSmallerThanTheHostIsFollowed) {

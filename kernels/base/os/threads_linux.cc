@@ -1,7 +1,7 @@
-#include "kernels/base/os/threads.h"
-
 #include <sched.h>
 #include <xmmintrin.h>
+
+#include "kernels/base/os/threads.h"
 
 namespace lockstep {
 
