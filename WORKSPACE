@@ -36,6 +36,7 @@ load("@bazel_tools//tools/sh:sh_configure.bzl", "sh_configure")
 sh_configure()
 
 load("//third_party:cuda.bzl", "cuda_repository")
+load("//third_party:macos_cross.bzl", "macos_cross_repository")
 load("//third_party:repositories.bzl", "gloo_repository", "mpi_repository", "python_repository", "toolchain_repository")
 
 toolchain_repository(name = "deps")
@@ -47,3 +48,5 @@ mpi_repository(name = "mpi")
 cuda_repository(name = "cuda")
 
 python_repository(name = "python")
+
+macos_cross_repository(name = "macos_cross")

@@ -13,7 +13,8 @@ _rules_cc = repository_rule(_rules_cc_repository, local = True)
 
 def _host_platform_repository(ctx):
     ctx.file("BUILD.bazel")
-    ctx.file("constraints.bzl", 'HOST_CONSTRAINTS = ["@platforms//cpu:x86_64", "@platforms//os:linux"]')
+    constraints = ["cpu:aarch64", "os:macos"] if ctx.os.name == "mac os x" else ["cpu:x86_64", "os:linux"]
+    ctx.file("constraints.bzl", "HOST_CONSTRAINTS = {}".format(["@platforms//" + one for one in constraints]))
 
 _host_platform = repository_rule(_host_platform_repository)
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The gpu-bundle command of ./dev.
+# The gpu-bundle command of ./dev. Linux only.
 
 MOST_BUNDLE_BYTES=$((48 << 20))
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Finds the CUDA toolkit, cuDNN and NCCL, which are optional. Sourced by tools/setup.sh.
+# Finds the CUDA toolkit, cuDNN and NCCL, which are optional. Sourced by tools/setup.sh. Linux only.
 
 LEAST_CUDA=13000 LEAST_CUDNN=91200 LEAST_NCCL=22700
 CUDNN_FRONTEND_VERSION=1.18.0

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The fuzz command of ./dev.
+# The fuzz command of ./dev. Linux only.
 
 # Builds build/fuzzer. libFuzzer comes with the linters' clang.
 build_fuzzer() (

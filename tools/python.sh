@@ -17,7 +17,9 @@ link_package() {
   for name in python python3; do
     ln -sfn "$prefix/bin/python" "$PYTHON_BIN/$name"
   done
-  find "$PACKAGES/lockstep" -xtype l ! -name bin -delete
+  while IFS= read -r name; do
+    [[ -e $name ]] || rm "$name"
+  done < <(find "$PACKAGES/lockstep" -type l ! -name bin)
   while IFS= read -r name; do
     [[ $PACKAGES/$name -ef $ROOT/python/$name ]] && continue
     mkdir -p "$PACKAGES/${name%/*}"

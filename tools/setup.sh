@@ -5,9 +5,12 @@
 CACHE=${LOCKSTEP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/lockstep}
 BIN=$ROOT/build/bin
 STAMP=$ROOT/build/stamp
+SYSTEM=$(uname -s)
 
 # shellcheck source=tools/cuda.sh
 source "$ROOT/tools/cuda.sh"
+# shellcheck source=tools/macos.sh
+source "$ROOT/tools/macos.sh"
 
 say() { printf 'lockstep: %s\n' "$*" >&2; }
 die() {
@@ -15,13 +18,25 @@ die() {
   exit 1
 }
 
+# Gives the file $1 the text $2. A file that has it already keeps its date.
+write_if_changed() { [[ $(cat "$1" 2>/dev/null) == "$2" ]] || echo "$2" >"$1"; }
+
+# Waits for the lock on stdin's file, which lasts as long as the caller keeps that open.
+lock_input() {
+  if is_macos; then
+    perl -e 'flock(STDIN, 2) or die "cannot lock: $!\n"'
+  else
+    flock 0 # Linux only.
+  fi
+}
+
 # Runs a command while holding the lock called $1, so that two set-ups do not interleave.
 locked() {
   mkdir -p "$CACHE/locks"
   (
-    flock 9
+    lock_input <&9 || exit
     "${@:2}" 9>&-
-  ) 9>"$CACHE/locks/$1"
+  ) 9<>"$CACHE/locks/$1"
 }
 
 create_environment() {
@@ -32,6 +47,8 @@ create_environment() {
       "See https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
   say "installing the packages of ${file#"$ROOT"/} into $prefix"
   rm -rf "$prefix"
+  # A conda that was installed for Intel would otherwise fetch Intel's packages.
+  ! is_macos || export CONDA_SUBDIR=osx-arm64
   "$tool" env create --yes --quiet --prefix "$prefix" --file "$file" </dev/null >&2 ||
     die "could not install the packages of $file"
   touch "$prefix/.complete"
@@ -51,7 +68,7 @@ environment() {
 unpack_debian_packages() {
   local target=$1 work=$CACHE/apt archive
   [[ -d $target ]] && return
-  command -v apt-get >/dev/null && command -v dpkg >/dev/null || return
+  ! is_macos && command -v apt-get >/dev/null && command -v dpkg >/dev/null || return
   say "fetching Debian's ${*:2}"
   local apt=(apt-get -qq "-oDir::State::Lists=$work/lists" "-oDir::Cache=$work/cache"
     "-oAPT::Sandbox::User=$(id -un)" -oDebug::NoLocking=1)
@@ -94,11 +111,12 @@ mpi_prefix() {
 
 # Prints the lines of .toolchain.bazelrc that build the MPI plug-in.
 mpi_options() {
-  local prefix include lib debian=lib/x86_64-linux-gnu/openmpi
+  local prefix include lib debian=lib/x86_64-linux-gnu/openmpi library=libmpi.so
+  ! is_macos || library=libmpi.dylib
   prefix=$(mpi_prefix) || return
   [[ -n $prefix ]] || return 0
   if ! include=$(folder_with mpi.h "$prefix"/{,$debian/}include) || ! grep -q 'define OPEN_MPI' "$include/mpi.h" ||
-    ! lib=$(folder_with libmpi.so "$prefix"/{lib,lib64,$debian/lib}); then
+    ! lib=$(folder_with "$library" "$prefix"/{lib,lib64,$debian/lib}); then
     die "$prefix holds no Open MPI with its headers. Set LOCKSTEP_MPI to a folder that does, or to off"
   fi
   printf 'build --repo_env=LOCKSTEP_MPI_%s\n' "PREFIX=$prefix" "INCLUDE=$include" "LIB=$lib"
@@ -111,7 +129,7 @@ verbs_folders() {
   mpi=$(mpi_prefix) || return
   if [[ -n $mpi && -e $mpi/lib/libibverbs.so.1 ]]; then
     echo "$mpi/lib"
-  elif [[ $(PATH=$PATH:/sbin ldconfig -p) != *libibverbs.so.1* ]] &&
+  elif [[ $(PATH=$PATH:/sbin ldconfig -p) != *libibverbs.so.1* ]] && # Linux only.
     debian_packages "$CACHE/libibverbs" libibverbs1 libnl-3-200 libnl-route-3-200; then
     echo "$CACHE/libibverbs/usr/lib/x86_64-linux-gnu:$CACHE/libibverbs/lib/x86_64-linux-gnu"
   fi
@@ -121,35 +139,42 @@ builds_mpi() { grep -q LOCKSTEP_MPI_PREFIX= "$ROOT/.toolchain.bazelrc"; }
 
 # Installs the toolchain and puts it on PATH.
 enter_toolchain() {
-  LOCKSTEP_PREFIX=$(environment toolchain "$ROOT/environment.yml") || exit
+  local file=$ROOT/environment.yml
+  if is_macos; then
+    check_mac
+    file=$(macos_environment_file) || exit
+  fi
+  LOCKSTEP_PREFIX=$(environment toolchain "$file") || exit
   export LOCKSTEP_PREFIX JAVA_HOME=$LOCKSTEP_PREFIX/lib/jvm PATH=$LOCKSTEP_PREFIX/bin:$PATH
 }
 
-# The same, and points Bazel at the toolchain, Gloo, MPI, CUDA, and Python if that is installed.
+# Prints the lines of .toolchain.bazelrc that are Linux's own: GCC, Gloo and CUDA.
+linux_options() {
+  local prefix=$LOCKSTEP_PREFIX gloo verbs
+  gloo=$(gloo_prefix)
+  verbs=$(verbs_folders) || return
+  # Old-style RPATHs apply to dependencies too, so the system's libraries stay out of the process.
+  printf 'build --repo_env=%s\n' "LOCKSTEP_GLOO=$gloo" "LOCKSTEP_VERBS=$verbs" \
+    "CC=$prefix/bin/x86_64-conda-linux-gnu-gcc" "AR=$prefix/bin/x86_64-conda-linux-gnu-ar" \
+    "BAZEL_CXXOPTS=-std=c++20:-isystem:$prefix/include" \
+    "BAZEL_LINKOPTS=-L$prefix/lib:-Wl,-rpath,$prefix/lib:-Wl,-rpath-link,$prefix/lib:-Wl,--allow-shlib-undefined:-Wl,--disable-new-dtags"
+  cuda_options
+}
+
+# Installs the toolchain, and points Bazel at it, at MPI, and at Python if that is installed.
 use_toolchain() {
   enter_toolchain
-  local prefix=$LOCKSTEP_PREFIX gloo verbs mpi cuda python options
+  local python mpi own
   python=$(environment_prefix python "$ROOT/tools/environments/python.yml")
   [[ -e $python/.complete ]] || python=
-  gloo=$(gloo_prefix)
   mpi=$(mpi_options) || exit
-  verbs=$(verbs_folders) || exit
-  cuda=$(cuda_options) || exit
-  # Old-style RPATHs apply to dependencies too, so the system's libraries stay out of the process.
-  options="# Written by ./dev.
-build --repo_env=LOCKSTEP_PREFIX=$prefix
-build --repo_env=LOCKSTEP_GLOO=$gloo
-build --repo_env=LOCKSTEP_VERBS=$verbs
+  own=$(if is_macos; then macos_options; else linux_options; fi) || exit
+  write_if_changed "$ROOT/.toolchain.bazelrc" "# Written by ./dev.
+build --repo_env=LOCKSTEP_PREFIX=$LOCKSTEP_PREFIX
 build --repo_env=LOCKSTEP_PYTHON=$python
-build --repo_env=CC=$prefix/bin/x86_64-conda-linux-gnu-gcc
-build --repo_env=AR=$prefix/bin/x86_64-conda-linux-gnu-ar
-build --repo_env=BAZEL_CXXOPTS=-std=c++20:-isystem:$prefix/include
-build --repo_env=BAZEL_LINKOPTS=-L$prefix/lib:-Wl,-rpath,$prefix/lib:-Wl,-rpath-link,$prefix/lib:-Wl,--allow-shlib-undefined:-Wl,--disable-new-dtags
 build --disk_cache=$CACHE/bazel
 $mpi
-$cuda"
-  [[ $(cat "$ROOT/.toolchain.bazelrc" 2>/dev/null) == "$options" ]] ||
-    echo "$options" >"$ROOT/.toolchain.bazelrc"
+$own"
 }
 
 build_settings() { echo "${LOCKSTEP_CUDA:-} ${LOCKSTEP_CUDA_ARCHITECTURES:-} ${LOCKSTEP_MPI:-}"; }
@@ -162,8 +187,8 @@ commands_are_current() {
     [[ $prefix == "$CACHE"/* && -e $prefix/.complete ]] &&
     [[ $(tail -n 1 "$STAMP") == "$(build_settings)" ]] &&
     changed=$(cd "$ROOT" && find .bazelrc .toolchain.bazelrc WORKSPACE environment.yml comm engine \
-      kernels plugins proto scheduler third_party tools/{cuda.sh,setup.sh,environments/mpi.yml} \
-      -newer "$STAMP" -print -quit 2>&1) &&
+      kernels plugins proto scheduler third_party tools/{cuda.sh,setup.sh,macos.sh} \
+      tools/environments/{macos,mpi}.yml -newer "$STAMP" -print -quit 2>&1) &&
     [[ -z $changed ]]
 }
 
@@ -175,17 +200,17 @@ build_commands() (
   trap 'rm -f "$STAMP.$$"' EXIT
   printf '%s\n' "$LOCKSTEP_PREFIX" "$(build_settings)" >"$STAMP.$$"
   local targets=(scheduler/cli:trainctl scheduler/cli:traind) target plugin
-  for plugin in cuda mpi; do
+  for plugin in cuda mpi mps; do
     if "builds_$plugin"; then
       targets+=("plugins:liblockstep_$plugin.so")
     else
       rm -f "$BIN/liblockstep_$plugin.so"
     fi
   done
-  bazel build "${targets[@]/#///}" </dev/null >&2 || die "the build failed"
+  bazel build "${targets[@]}" </dev/null >&2 || die "the build failed"
   # Renaming leaves a running job its old files.
   for target in "${targets[@]}"; do
-    cp -f "bazel-bin/${target/://}" "$BIN/.partial.$$"
+    cp -f "bazel-bin/${target%:*}/${target#*:}" "$BIN/.partial.$$"
     mv -f "$BIN/.partial.$$" "$BIN/${target#*:}"
   done
   mv -f "$STAMP.$$" "$STAMP"
@@ -193,21 +218,6 @@ build_commands() (
 
 # Starting Bazel takes seconds, so it is skipped when nothing has changed.
 build_commands_if_stale() { commands_are_current || build_commands; }
-
-# Links Fashion-MNIST into its example's folder, unless the user has put the files there.
-fetch_fashion_mnist() {
-  local link=$ROOT/examples/fashion-mnist/data files=usr/share/datasets/fashion-mnist
-  [[ -e $link ]] && return
-  if [[ -d /$files ]]; then
-    ln -sfn "/$files" "$link"
-  elif debian_packages "$CACHE/fashion-mnist" dataset-fashion-mnist; then
-    ln -sfn "$CACHE/fashion-mnist/$files" "$link"
-  else
-    say "could not fetch Debian's dataset-fashion-mnist. Download the four .gz files from" \
-      "https://github.com/zalandoresearch/fashion-mnist into $link and launch again."
-    return 2
-  fi
-}
 
 # Puts the files of PyPI's packages $2... into the folder $1, without what they depend on.
 unpack_wheel() {

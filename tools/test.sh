@@ -44,7 +44,7 @@ run_chaos() {
 peer_python() {
   local prefix wheels names
   prefix=$(environment interop "$ROOT/tools/environments/interop.yml") || return
-  mapfile -t names < <(grep -v '^#' "$ROOT/tools/environments/wheels.txt")
+  mapfile -t names < <(grep -v '^#' "$ROOT/tools/environments/wheels.txt") # Linux only.
   wheels=$CACHE/wheels-$(cksum <<<"${names[*]}" | cut -d' ' -f1)
   locked wheels unpack_wheel "$wheels" "${names[@]}" || return
   PATH=$BIN:$PATH PYTHONPATH=$ROOT/tools:$PACKAGES:$wheels HF_HUB_CACHE=$CACHE/hub "$prefix/bin/python" -s "$@"

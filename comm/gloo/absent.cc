@@ -7,9 +7,8 @@ namespace {
 Error GlooIsAbsent() {
   return BadInput(
       "workers that share no memory need Gloo, which was not found when Lockstep was built. "
-      "Install it "
-      "(libgloo-dev on Debian) and build again, or keep the job on one host with "
-      "cluster.backend=auto");
+      "On Linux, install it (libgloo-dev on Debian) and build again. Or keep the job on one host "
+      "with cluster.backend=auto");
 }
 
 }  // namespace
