@@ -28,7 +28,8 @@ prepare_linters() {
 
 # Runs the command $2... on the files in the array called $1, if it has any.
 on_files() {
-  local -n files=$1
+  local array="$1[@]"
+  local files=("${!array}")
   ((${#files[@]} == 0)) || "${@:2}" "${files[@]}"
 }
 
@@ -46,7 +47,7 @@ check_cpp() (
   for file in "$@"; do
     [[ $file =~ ^(kernels/cuda/|comm/nccl/|plugins/cuda|tests/cuda/) ]] && ! builds_cuda && continue
     [[ $file =~ ^(comm/mpi/|plugins/mpi) ]] && ! builds_mpi && continue
-    files+=("$file")
+    [[ $file == *_macos.* ]] || files+=("$file")
   done
   ((${#files[@]} > 0)) || return 0
   set -- "${files[@]}"
@@ -55,8 +56,13 @@ check_cpp() (
   python tools/clang_tidy.py --toolchain "$LOCKSTEP_PREFIX" --cache "$CACHE/clang-tidy" "$@"
 )
 
+# Compiles the calls of the operating system for a Mac, if any of the files $@ is among them.
+check_base_for_macos() {
+  [[ " $*" != *" kernels/base/"* ]] || (check_macos //kernels/base/...)
+}
+
 run_linters() {
-  local failed=()
+  local failed=() kind
   prepare_linters "$@"
   on_files CPP clang-format --dry-run --Werror || failed+=(clang-format)
   # The native-* warnings ask for rules_cc, which Bazel would have to download.
@@ -67,7 +73,15 @@ run_linters() {
   on_files PYTHON ruff check --quiet || failed+=(ruff-check)
   on_files PYTHON ruff format --quiet --diff || failed+=(ruff-format)
   on_files TYPED_PYTHON check_types || failed+=(mypy)
-  on_files CPP check_cpp || failed+=(clang-tidy)
+  for kind in CPP STARLARK SHELL_SCRIPTS; do
+    on_files "$kind" python tools/portability.py || failed+=("portability of $kind")
+  done
+  if is_macos; then
+    say "clang-tidy runs only on Linux"
+  else
+    on_files CPP check_cpp || failed+=(clang-tidy)
+    on_files CPP check_base_for_macos || failed+=(check-macos)
+  fi
   ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}. ./dev format mends the layout."
   say "lint passed"
 }
