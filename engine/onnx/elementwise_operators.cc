@@ -28,6 +28,13 @@ Tensor Asinh(const Tensor& x) {
   return Where(is_negative, -y, y);
 }
 
+Tensor PowInTypeOfBase(const Tensor& base, const Tensor& exponent) {
+  if (IsFloat(base.dtype())) return Cast(Pow(base, exponent), base.dtype());
+  const Tensor exact = Cast(IntegerPow(base, exponent), base.dtype());
+  if (!IsFloat(exponent.dtype())) return exact;
+  return Where(Equal(Trunc(exponent), exponent), exact, Cast(Pow(base, exponent), base.dtype()));
+}
+
 void AddUnary(OnnxOperators& table) {
   using T = const Tensor&;
   const std::initializer_list<std::pair<const char*, UnaryFunction>> functions = {
@@ -81,10 +88,7 @@ void AddBinary(OnnxOperators& table) {
       {"Mul", [](T a, T b) { return a * b; }},
       {"Or", LogicalOr},
       {"PRelu", [](T a, T b) { return Where(Less(0, a), a, a * b); }},
-      {"Pow",
-       [](T a, T b) {
-         return Cast(Pow(IsFloat(a.dtype()) ? a : Cast(a, DType::kF64), b), a.dtype());
-       }},
+      {"Pow", PowInTypeOfBase},
       {"Sub", [](T a, T b) { return a - b; }},
       {"Sum", [](T a, T b) { return a + b; }},
       {"Xor", [](T a, T b) { return NotEqual(a, b); }}};

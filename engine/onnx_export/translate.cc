@@ -33,19 +33,34 @@ class Translator {
   // Null if ONNX lacks the op, or those of its outputs that are used.
   static Rule RuleFor(const Node& node, const std::vector<int>& uses) {
     static const std::map<std::string_view, Rule> kRules = {
-        {"argmax", &Translator::ArgMax},      {"attention", &Translator::Attention},
-        {"avg_pool", &Translator::Pool},      {"broadcast", &Translator::Broadcast},
-        {"concat", &Translator::Concat},      {"constant", &Translator::Constant},
-        {"conv", &Translator::Conv},          {"erf", &Translator::Erf},
-        {"gather", &Translator::Gather},      {"iota", &Translator::Iota},
-        {"is_last", &Translator::IsLast},     {"layer_norm", &Translator::LayerNorm},
-        {"literal", &Translator::Literal},    {"matmul", &Translator::Matmul},
-        {"max", &Translator::Reduce},         {"max_pool", &Translator::Pool},
-        {"permute", &Translator::Permute},    {"random", &Translator::Random},
-        {"reshape", &Translator::Reshape},    {"scatter_add", &Translator::ScatterAdd},
-        {"softmax", &Translator::Softmax},    {"split", &Translator::Split},
-        {"stop_gradient", &Translator::Same}, {"stride", &Translator::Stride},
-        {"sum", &Translator::Reduce}};
+        {"argmax", &Translator::ArgMax},
+        {"attention", &Translator::Attention},
+        {"avg_pool", &Translator::Pool},
+        {"broadcast", &Translator::Broadcast},
+        {"concat", &Translator::Concat},
+        {"constant", &Translator::Constant},
+        {"conv", &Translator::Conv},
+        {"erf", &Translator::Erf},
+        {"gather", &Translator::Gather},
+        {"iota", &Translator::Iota},
+        {"is_last", &Translator::IsLast},
+        {"layer_norm", &Translator::LayerNorm},
+        {"literal", &Translator::Literal},
+        {"matmul", &Translator::Matmul},
+        {"max", &Translator::Reduce},
+        {"max_pool", &Translator::Pool},
+        {"permute", &Translator::Permute},
+        {"random", &Translator::Random},
+        {"reshape", &Translator::Reshape},
+        {"scatter_add", &Translator::ScatterAdd},
+        {"softmax", &Translator::Softmax},
+        {"split", &Translator::Split},
+        {"stop_gradient", &Translator::Same},
+        {"stride", &Translator::Stride},
+        {"sum", &Translator::Reduce},
+        {"sin", &Translator::Sin},
+        {"cos", &Translator::Cos},
+        {"scatter_add_integers", &Translator::ScatterAdd}};
     const auto rule = kRules.find(node.op->name);
     if (rule == kRules.end()) return node.op->pointwise ? &Translator::Pointwise : nullptr;
     const bool uses_statistics =
@@ -181,6 +196,8 @@ class Translator {
   }
 
   Translated Erf() { return {b_.Add("Erf", AllIn())}; }
+  Translated Sin() { return {b_.Add("Sin", AllIn())}; }
+  Translated Cos() { return {b_.Add("Cos", AllIn())}; }
   Translated Matmul() { return {b_.Add("MatMul", AllIn())}; }
   Translated Softmax() { return {b_.Add("Softmax", AllIn())}; }
   Translated LayerNorm() {

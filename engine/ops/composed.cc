@@ -18,9 +18,33 @@ Tensor Mirrored(const Tensor& x) {
   return IsFloat(x.dtype()) ? -x : -1 - x;
 }
 
-Tensor RoundedQuotient(const Tensor& a, const Tensor& b, Tensor (*round)(const Tensor&)) {
-  const DType dtype = std::max(a.dtype(), b.dtype());
-  return Cast(round(IsFloat(dtype) ? a / b : Cast(a, DType::kF64) / b), dtype);
+struct Division {
+  Tensor quotient;  // Rounded toward 0.
+  Tensor remainder;
+};
+
+// Long division in i64, since not every device has f64. Each round takes off an estimate in f32
+// that is just too small, which settles 19 more bits. Dividing by 0 saturates.
+Division DivideIntegers(const Tensor& a, const Tensor& b) {
+  const Tensor divisor = Cast(b, DType::kI64);
+  const Tensor rough_divisor = Cast(b, DType::kF32) * (1 + 0x1p-20);
+  const auto estimate = [&](const Tensor& x) {
+    return Cast(Cast(x, DType::kF32) / rough_divisor, DType::kI64);
+  };
+  const Tensor first = estimate(a);
+  Division result = {first, Cast(a, DType::kI64) - first * divisor};
+  const auto take = [&](const Tensor& part) {
+    result = {result.quotient + part, result.remainder - part * divisor};
+  };
+  for (int bits = 19; bits < std::min<int64_t>(8 * SizeOf(a.dtype()), 53); bits += 19)
+    take(estimate(result.remainder));
+  const Tensor is_negative = NotEqual(Less(result.remainder, 0), Less(divisor, 0));
+  take(Where(Less(Abs(result.remainder), Abs(divisor)), 0, Where(is_negative, -1, 1)));
+  return {Where(Equal(divisor, 0), first, result.quotient), result.remainder};
+}
+
+Tensor HaveOppositeSigns(const Tensor& remainder, const Tensor& divisor) {
+  return NotEqual(remainder, 0) * NotEqual(Less(remainder, 0), Less(divisor, 0));
 }
 
 // An op of its own, so that it has an exact gradient and GELU can be recognized. GELU's kernel has
@@ -77,18 +101,41 @@ Tensor Sign(const Tensor& x) {
   return IsFloat(x.dtype()) ? Where(IsNan(x), StopGradient(x), sign) : sign;
 }
 
-Tensor FloorDivide(const Tensor& a, const Tensor& b) { return RoundedQuotient(a, b, Floor); }
-Tensor TruncDivide(const Tensor& a, const Tensor& b) { return RoundedQuotient(a, b, Trunc); }
+Tensor FloorDivide(const Tensor& a, const Tensor& b) {
+  const DType dtype = std::max(a.dtype(), b.dtype());
+  if (IsFloat(dtype)) return Cast(Floor(a / b), dtype);
+  const auto [quotient, remainder] = DivideIntegers(a, b);
+  return Cast(quotient - HaveOppositeSigns(remainder, b) * NotEqual(b, 0), dtype);
+}
+
+Tensor TruncDivide(const Tensor& a, const Tensor& b) {
+  const DType dtype = std::max(a.dtype(), b.dtype());
+  return Cast(IsFloat(dtype) ? Trunc(a / b) : DivideIntegers(a, b).quotient, dtype);
+}
 
 Tensor Remainder(const Tensor& a, const Tensor& b) {
   const Tensor left = Fmod(a, b);
-  return Where(NotEqual(left, 0) * NotEqual(Less(left, 0), Less(b, 0)), left + b, left);
+  return Where(HaveOppositeSigns(left, b), left + b, left);
 }
 
 // The quotient by an infinity is 0, and must not be multiplied by it.
 Tensor Fmod(const Tensor& a, const Tensor& b) {
   const Tensor quotient = TruncDivide(a, b);
   return a - quotient * Where(Equal(quotient, 0), 0, b);
+}
+
+// By squaring. Past the 63rd power only 0, 1 and -1 still fit, so only its parity then counts.
+Tensor IntegerPow(const Tensor& base, const Tensor& exponent) {
+  const Tensor wide = Cast(base, DType::kI64);
+  const Tensor size = Abs(Cast(exponent, DType::kI64));
+  Tensor left = Where(Less(size, 64), size, 64 + Fmod(size, Full({DType::kI64, {}}, 2)));
+  Tensor power = Full({DType::kI64, {}}, 1);
+  for (int bit = 64; bit > 0; bit /= 2) {
+    const Tensor has = LessEqual(bit, left);
+    left = Where(has, left - bit, left);
+    power = Square(power) * Where(has, wide, 1);
+  }
+  return Where(Less(exponent, 0) * NotEqual(Abs(wide), 1), 0, power);
 }
 
 Tensor Erf(const Tensor& x) { return Apply(kErf, {AsReal(x)})[0]; }

@@ -19,6 +19,8 @@ Tensor FloorDivide(const Tensor& a, const Tensor& b);
 Tensor TruncDivide(const Tensor& a, const Tensor& b);
 Tensor Remainder(const Tensor& a, const Tensor& b);
 Tensor Fmod(const Tensor& a, const Tensor& b);
+// Of integers, as an i64. A negative power of any base but 1 and -1 is 0.
+Tensor IntegerPow(const Tensor& base, const Tensor& exponent);
 
 Tensor Erf(const Tensor& x);
 Tensor Expm1(const Tensor& x);

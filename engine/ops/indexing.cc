@@ -2,7 +2,9 @@
 #include "engine/ops/indexing.h"
 
 #include <bit>
+#include <cmath>
 
+#include "engine/ops/composed.h"
 #include "engine/ops/definition.h"
 
 namespace lockstep {
@@ -29,9 +31,59 @@ Tensor RowsNamedBy(const Tensor& x, const Tensors& indices) {
   return rows;
 }
 
-// The kernels take only floats.
-Tensor AsFloats(const Tensor& x) {
-  return IsFloat(x.dtype()) ? x : Cast(x, x.dtype() < DType::kI32 ? DType::kF32 : DType::kF64);
+// The kernels take only floats, and not every device has f64. So an integer goes through them as
+// the f32s that it is the sum of. `move` must not add one element to another.
+template <typename Move>
+Tensor MovedExactly(const Tensor& x, const Move& move) {
+  if (IsFloat(x.dtype())) return move(x);
+  constexpr int kBitsEach = 24;
+  Tensor rest = Cast(x, DType::kI64);
+  Tensor moved;
+  for (int bits = 0; bits < 8 * SizeOf(x.dtype()); bits += kBitsEach) {
+    const Tensor part = Cast(rest, DType::kF32);
+    const Tensor arrived = Cast(move(part), DType::kI64);
+    moved = moved.defined() ? moved + arrived : arrived;
+    if (bits + kBitsEach < 8 * SizeOf(x.dtype())) rest = rest - Cast(part, DType::kI64);
+  }
+  return Cast(moved, x.dtype());
+}
+
+// Digit by digit, in a base so small that f32 is exact even if every row goes to one place.
+Tensor ScatterAddDigits(const Tensor& rows, const Tensor& indices, int64_t count, int64_t bits) {
+  const int digit_bits = std::max(24 - static_cast<int>(std::bit_width<uint64_t>(rows.size(0))), 1);
+  const Tensor base = Full({DType::kI64, {}}, std::ldexp(1, digit_bits));
+  Tensor rest = rows;
+  Tensor sums = Full({DType::kI64, {count, rows.size(1)}}, 0);
+  for (int place = 0; place < bits; place += digit_bits) {
+    const Tensor higher = TruncDivide(rest, base);
+    const Tensor digits = Cast(rest - higher * base, DType::kF32);
+    sums = sums + Cast(ScatterAdd(digits, indices, count), DType::kI64) * std::ldexp(1, place);
+    rest = higher;
+  }
+  return sums;
+}
+
+// One node however many digits it takes, as is_last is. "bits" bounds the rows' magnitudes.
+const OpDef& kScatterAddIntegers = RegisterOp({
+    .name = "scatter_add_integers",
+    .inputs = {2},
+    .infer = [](const OpCall& call) -> Types {
+      const TensorType& rows = call.inputs[0];
+      Expect(call,
+             rows.dtype == DType::kI64 && rows.shape.size() == 2 &&
+                 IsIndexVector(call.inputs[1], rows.shape[0]) && call.attributes.Int("bits") < 64,
+             "a matrix of integers and an index for each row");
+      return {{DType::kI64, {call.attributes.Int("rows"), rows.shape[1]}}};
+    },
+    .composed = [](const Tensors& in, const Attributes& attributes) -> Tensors {
+      return {ScatterAddDigits(in[0], in[1], attributes.Int("rows"), attributes.Int("bits"))};
+    },
+});
+
+Tensor ScatterAddExactly(const Tensor& rows, const Tensor& indices, int64_t count) {
+  if (IsFloat(rows.dtype())) return ScatterAdd(rows, indices, count);
+  return Apply(kScatterAddIntegers, {Cast(rows, DType::kI64), indices},
+               {{"rows", count}, {"bits", std::min<int64_t>(8 * SizeOf(rows.dtype()), 63)}})[0];
 }
 
 Shape IndexedShape(const Tensor& x, const Tensors& indices, const Tensor& rows) {
@@ -49,8 +101,8 @@ struct Writes {
 Writes WritesOf(const Tensor& x, const Tensors& indices, const Tensor& values) {
   const Tensor rows = RowsNamedBy(x, indices);
   const Tensor all = BroadcastTo(Cast(values, x.dtype()), IndexedShape(x, indices, rows));
-  return {AsFloats(ToMatrix(x, std::ssize(indices))), Reshape(rows, {rows.elements()}),
-          AsFloats(ToMatrix(all, rows.rank()))};
+  return {ToMatrix(x, std::ssize(indices)), Reshape(rows, {rows.elements()}),
+          ToMatrix(all, rows.rank())};
 }
 
 // A column: whether no later index names the same row. Bit by bit of their positions, an index
@@ -86,8 +138,9 @@ const OpDef& kIsLast = RegisterOp({
 
 Tensor Index(const Tensor& x, const Tensors& indices) {
   const Tensor rows = RowsNamedBy(x, indices);
-  const Tensor found = Gather(AsFloats(ToMatrix(x, std::ssize(indices))), rows);
-  return Cast(Reshape(found, IndexedShape(x, indices, rows)), x.dtype());
+  const Tensor found = MovedExactly(ToMatrix(x, std::ssize(indices)),
+                                    [&](const Tensor& table) { return Gather(table, rows); });
+  return Reshape(found, IndexedShape(x, indices, rows));
 }
 
 Tensor Take(const Tensor& x, int64_t axis, const Tensor& indices) {
@@ -122,16 +175,17 @@ Tensor TakeAlong(const Tensor& x, int64_t axis, const Tensor& indices) {
 
 Tensor IndexAdd(const Tensor& x, const Tensors& indices, const Tensor& values) {
   const auto [table, rows, added] = WritesOf(x, indices, values);
-  return Cast(Reshape(table + ScatterAdd(added, rows, table.size(0)), x.shape()), x.dtype());
+  return Cast(Reshape(table + ScatterAddExactly(added, rows, table.size(0)), x.shape()), x.dtype());
 }
 
 Tensor IndexPut(const Tensor& x, const Tensors& indices, const Tensor& values) {
   const auto [table, rows, put] = WritesOf(x, indices, values);
   const int64_t count = table.size(0);
   const Tensor stays = Apply(kIsLast, {rows}, {{"rows", count}})[0];
-  const Tensor result = Where(ScatterAdd(Cast(stays, DType::kF32), rows, count),
-                              ScatterAdd(Where(stays, put, 0), rows, count), table);
-  return Cast(Reshape(result, x.shape()), x.dtype());
+  const auto scatter = [&](const Tensor& part) { return ScatterAdd(part, rows, count); };
+  const Tensor result =
+      Where(scatter(Cast(stays, DType::kF32)), MovedExactly(Where(stays, put, 0), scatter), table);
+  return Reshape(result, x.shape());
 }
 
 }  // namespace lockstep

@@ -37,7 +37,8 @@ Tensor Sqrt(const Tensor& x);
 Tensor Exp(const Tensor& x);
 Tensor Log(const Tensor& x);
 Tensor Log1p(const Tensor& x);
-// Within 1e-9, for |x| up to a million.
+// For |x| up to 2^24, within 1.2e-7 in f32 and 1e-14 in f64. Past that they lose their accuracy,
+// but stay within [-1, 1].
 Tensor Sin(const Tensor& x);
 Tensor Cos(const Tensor& x);
 

@@ -199,12 +199,37 @@ Model ModelOf(const Json& json) {
 }  // namespace
 
 bool IsForwardOp(const OpDef& op) {
-  static const std::set<std::string_view> kBesidePointwise = {
-      "argmax",  "attention",     "avg_pool", "batch_norm", "broadcast",   "concat",
-      "conv",    "cross_entropy", "erf",      "fold",       "gather",      "iota",
-      "is_last", "layer_norm",    "literal",  "matmul",     "max",         "max_pool",
-      "permute", "random",        "reshape",  "rms_norm",   "scatter_add", "softmax",
-      "split",   "stop_gradient", "stride",   "sum"};
+  static const std::set<std::string_view> kBesidePointwise = {"argmax",
+                                                              "attention",
+                                                              "avg_pool",
+                                                              "batch_norm",
+                                                              "broadcast",
+                                                              "concat",
+                                                              "conv",
+                                                              "cross_entropy",
+                                                              "erf",
+                                                              "fold",
+                                                              "gather",
+                                                              "iota",
+                                                              "is_last",
+                                                              "layer_norm",
+                                                              "literal",
+                                                              "matmul",
+                                                              "max",
+                                                              "max_pool",
+                                                              "permute",
+                                                              "random",
+                                                              "reshape",
+                                                              "rms_norm",
+                                                              "scatter_add",
+                                                              "softmax",
+                                                              "split",
+                                                              "stop_gradient",
+                                                              "stride",
+                                                              "sum",
+                                                              "sin",
+                                                              "cos",
+                                                              "scatter_add_integers"};
   return op.pointwise || kBesidePointwise.contains(op.name);
 }
 

@@ -56,7 +56,7 @@ Tensor Power(const Term& a, const Term& b) {
   if (!b.tensor.defined() && b.number == 2) return Square(Cast(a.tensor, dtype));
   if (IsFloat(dtype)) return Cast(Pow(a.As(dtype), b.As(dtype)), dtype);
   if (b.number < 0) throw BadInput("an integer has no negative power. Convert it to a float first");
-  return Cast(Pow(a.As(DType::kF64), b.As(DType::kF64)), dtype);
+  return Cast(IntegerPow(AsTensor(a, dtype), AsTensor(b, dtype)), dtype);
 }
 
 Tensor MatrixProduct(const Term& a, const Term& b) {
