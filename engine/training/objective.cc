@@ -24,12 +24,14 @@ Objective CrossEntropyObjective(const Tensor& outputs, const Tensor& labels) {
   const Tensor logits = outputs.rank() == 4 ? Permute(outputs, {0, 2, 3, 1}) : outputs;
   const Shape rows(logits.shape().begin(), logits.shape().end() - 1);
   if (rows.empty() || !SameButForOnes(rows, labels.shape())) {
+    const char* advice = "";
+    if (SameButForOnes(outputs.shape(), labels.shape()))
+      advice = ". Targets are class numbers, not one-hot rows";
+    if (PerSample(outputs).size() > 1 && labels.rank() == 1)
+      advice = ". Is a flatten layer missing?";
     throw BadInput("cross_entropy needs a score for each class of each target, but for one sample ",
                    "the model gives ", ToString(PerSample(outputs)), " and the targets are ",
-                   ToString(PerSample(labels)),
-                   PerSample(outputs).size() > 1 && labels.rank() == 1
-                       ? ". Is a flatten layer missing?"
-                       : ". Targets are class numbers, not one-hot rows");
+                   ToString(PerSample(labels)), advice);
   }
   const Tensor targets = Reshape(labels, rows);
   return {Sum(CrossEntropy(logits, targets)), CountOf(NotEqual(targets, kIgnoredTarget)),

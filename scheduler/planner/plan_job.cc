@@ -86,6 +86,20 @@ std::optional<std::string> NoteOnHead(const proto::Job& job, const JobModel& sou
                       named, ". For a new one, set model.classes");
 }
 
+// A model's file does not say whether it classifies text or continues it: only data.labels does.
+std::unique_ptr<TracedModel> TraceForJob(const proto::Job& job, const ModelConfig& config,
+                                         const SampleSpec& spec) {
+  try {
+    return std::make_unique<TracedModel>(config, spec, LossOf(job));
+  } catch (const Error& error) {
+    const bool lacks_labels = job.data().has_jsonl() && job.data().jsonl().labels().empty();
+    if (error.kind() != ErrorKind::kBadInput || !HasModelFile(job) || !lacks_labels) throw;
+    throw BadInput(error.what(),
+                   ". Without data.labels, the targets of jsonl are each line's next tokens. To "
+                   "classify lines, list their classes there");
+  }
+}
+
 LayoutKeys LayoutKeysOf(const proto::Parallel& parallel) {
   LayoutKeys keys;
   if (parallel.has_data()) keys.data = parallel.data();
@@ -138,8 +152,7 @@ void JobPlanner::Open(const JobModel& source, Inputs inputs) {
       for (const Field& field : *fields) sample_bytes_ += field.type.bytes();
     }
     const ModelConfig config = source.Config(loaded_.origins);
-    model_ = AtKey(loaded_, "model",
-                   [&] { return std::make_unique<TracedModel>(config, spec, LossOf(job_)); });
+    model_ = AtKey(loaded_, "model", [&] { return TraceForJob(job_, config, spec); });
   };
   if (const int64_t length = DataConfigOf(job_).length;
       inputs == Inputs::kOnlyForShapes && length > 0 && !job_.data().has_jsonl()) {

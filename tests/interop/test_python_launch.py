@@ -150,6 +150,17 @@ def test_labelled_text_goes_first_beside_its_mask(job):
     )
 
 
+def test_a_classifier_of_text_without_labels_is_told_to_list_them(job):
+    class Bag(nn.Embedding):
+        def forward(self, ids):
+            return super().forward(ids).sum(1)
+
+    file = write_lines(Path("texts.jsonl"), [{"text": "ab", "label": "x"}] * 2)
+    job["data"] = {"format": "jsonl", "train": file, "length": 3}
+    with pytest.raises(lockstep.JobError, match=r"targets are \[3\]\. Without data\.labels"):
+        lockstep.launch(Bag(256, 2), job, overrides={"train.batch": 2})
+
+
 def test_dropout_is_the_same_on_any_workers_and_off_in_evaluation(job):
     model = nn.Sequential(nn.Linear(5, 16), nn.Dropout(), nn.Linear(16, 3)).eval()
     job["data"]["eval"], job["optimizer"]["lr"] = job["data"]["train"], 0
