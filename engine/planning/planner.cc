@@ -105,15 +105,17 @@ std::unique_ptr<Device> Planner::DeviceLike(int threads) const {
   return device_ == "cpu" ? OpenDevice("cpu", {.threads = threads}) : MakeModelledDevice();
 }
 
-// On a GPU it is an allowance: for the context, NCCL's buffers and the libraries' workspaces.
+// On a GPU it is an allowance: for the context, NCCL's buffers and the libraries' workspaces. One
+// that uses the host's memory has the worker's own process to make room for as well.
 int64_t Planner::RuntimeBytes(const Layout& layout, const Workforce& workforce) const {
-  if (device_ != "cpu")
+  if (!UsesHostMemory(device_))
     return (workforce.workers > 1 && workforce.uses_nccl ? 2048 : 512) * kMebibyte;
   // The loader holds two of a replica's shares of a step, and two passes of an evaluation.
   const int64_t share = (job_.batch + layout.mesh.data - 1) / layout.mesh.data;
   const int64_t pass = std::min(layout.micro_batch.value_or(share), job_.batch);
   const int64_t loaded = 2 * ((share + pass - 1) / pass * pass + pass) * job_.sample_bytes;
-  return (47 + 3 * workforce.threads) * kMebibyte + job_.data_bytes + loaded;
+  const int64_t for_compute = device_ == "cpu" ? 3 * workforce.threads : 256;
+  return (47 + for_compute) * kMebibyte + job_.data_bytes + loaded;
 }
 
 std::vector<Parallelism> Planner::Meshes(const Workforce& workforce, const LayoutKeys& keys) {

@@ -57,7 +57,7 @@ DEFINE_string(to, "", "export: hf, for transformers and PEFT, or onnx");
 DEFINE_string(out, "", "export: the folder or the file to make");
 DEFINE_bool(merge, false, "export: add a LoRA run's adapters into its model's weights");
 DEFINE_bool(full, false, "doctor: run every case of every kernel, which takes minutes");
-DEFINE_string(only, "", "doctor: check one device, back end or kernel, as in cuda or cuda/Matmul");
+DEFINE_string(only, "", "doctor: check one device, back end or kernel, as in mps or cuda/Matmul");
 DEFINE_bool(own_loss, false, "");  // Of samples, which is internal.
 
 namespace lockstep {

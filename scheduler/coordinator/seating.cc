@@ -50,6 +50,15 @@ bool IsBesideCoordinator(const Hello& hello) {
   return IsLoopback(hello.own_address()) || hello.own_address() == hello.coordinator_address();
 }
 
+void CheckKindsOfGpu(std::span<const Hello> hellos, const std::string& device) {
+  for (const Hello& hello : hellos) {
+    const std::string& kind = hello.seat().gpu().kind();
+    if (device == "cpu" || kind.empty() || kind == device) continue;
+    throw BadInput("the job runs on ", device, ", but ", hello.host(), " has ", kind,
+                   ". A job has one kind of device: with cluster.device=cpu it can use any host");
+  }
+}
+
 std::string TransportFor(std::span<const Hello> hellos, const Equipment& equipment) {
   if (equipment.transport != "nccl") return equipment.transport;
   std::map<std::string, size_t> users;
@@ -69,6 +78,7 @@ std::string TransportFor(std::span<const Hello> hellos, const Equipment& equipme
 
 std::vector<proto::Command::Prepare> SeatWorkers(std::span<const Hello> hellos,
                                                  const Equipment& equipment) {
+  CheckKindsOfGpu(hellos, equipment.device);
   const std::string transport = TransportFor(hellos, equipment);
   const CpuShares shares(hellos);
   // A host's name and the order of its interfaces can mislead, but a route that works cannot. The

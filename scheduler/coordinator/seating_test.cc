@@ -62,5 +62,14 @@ TEST(Seating, NcclIsOnlyForWorkersWithAGpuEach) {
               testing::HasSubstr("workers 0 and 2 on a have the same one"));
 }
 
+TEST(Seating, AWorkerWithAnotherKindOfGpuSitsOnlyInAJobOnCpus) {
+  Hellos hellos = {On("a", {0}), On("b", {0})};
+  hellos[0].mutable_seat()->mutable_gpu()->set_kind("cuda");
+  hellos[1].mutable_seat()->mutable_gpu()->set_kind("mps");
+  EXPECT_THAT(ErrorOf([&] { SeatWorkers(hellos, {"cuda", "gloo"}); }),
+              testing::HasSubstr("the job runs on cuda, but b has mps"));
+  EXPECT_EQ(SeatWorkers(hellos, {"cpu", "gloo"})[1].device(), "cpu");
+}
+
 }  // namespace
 }  // namespace lockstep

@@ -39,8 +39,9 @@ class Daemon::Claim {
     const std::scoped_lock lock(daemon_.mutex_);
     for (const int device : devices_) {
       if (const auto holder = daemon_.holders_.find(device); holder != daemon_.holders_.end()) {
-        throw BadInput(device == kCpu ? "cpu" : absl::StrCat("cuda:", device),
-                       " is taken by the job ", holder->second);
+        throw BadInput(
+            device == kCpu ? "cpu" : absl::StrCat(daemon_.options_.gpus.kind, ":", device),
+            " is taken by the job ", holder->second);
       }
     }
     for (const int device : devices_) daemon_.holders_[device] = JobNameOf(order);
@@ -115,6 +116,7 @@ proto::Host Daemon::Describe() {
   host.set_name(HostName());
   host.set_build(options_.build);
   host.set_cpu_workers(ChooseLocalLayout(std::nullopt, std::nullopt).workers);
+  host.set_gpu_kind(options_.gpus.kind);
   host.set_why_no_gpu(options_.gpus.why_none);
   host.set_gpus_are_broken(options_.gpus.broken);
   const std::scoped_lock lock(mutex_);
@@ -150,7 +152,8 @@ void Daemon::Check(const proto::Order& order) const {
   require(!first.has_gpu(), "seat");
   for (const proto::Gpu& gpu : order.gpus()) {
     require(gpu.index() >= 0 && gpu.index() < std::ssize(options_.gpus.devices) &&
-                gpu.id() == options_.gpus.devices[gpu.index()].id,
+                gpu.id() == options_.gpus.devices[gpu.index()].id &&
+                gpu.kind() == options_.gpus.kind,
             "GPU");
   }
   if (!order.interface().empty()) AddressOfInterface(order.interface());

@@ -34,6 +34,7 @@ class DaemonTest : public testing::Test {
     for (const int index : gpus) {
       proto::Gpu& gpu = *order.add_gpus();
       gpu.set_index(index);
+      gpu.set_kind("cuda");
       gpu.set_id(std::to_string(index));
     }
     return order;
@@ -41,7 +42,7 @@ class DaemonTest : public testing::Test {
 
   Daemon daemon_{{.program = WriteProgram(),
                   .build = "1",
-                  .gpus = {.devices = {{.id = "0"}, {.id = "1"}, {.id = "2"}}}}};
+                  .gpus = {.devices = {{.id = "0"}, {.id = "1"}, {.id = "2"}}, .kind = "cuda"}}};
 };
 
 TEST_F(DaemonTest, RelaysEachWorkersOutputAndThenItsExitAndFreesTheDevices) {

@@ -42,7 +42,7 @@ Endpoint WhereToListen(const ListenOptions& options) {
 void LogDevices(const DeviceInventory& gpus) {
   for (const DeviceInventory::Entry& gpu : gpus.devices)
     ProcessLog().Info(gpu.name + ": " + gpu.detail);
-  if (gpus.broken) ProcessLog().Warning("cuda cannot be used: " + gpus.why_none);
+  if (gpus.broken) ProcessLog().Warning(gpus.kind + " cannot be used: " + gpus.why_none);
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ void ServeHost(const ListenOptions& options) {
   const Endpoint where = WhereToListen(options);
   const std::optional<Certificates> tls = LoadCertificates(options.tls_dir);
   const EventWaiter waiter;
-  const DeviceInventory gpus = InspectDevices("cuda");
+  const DeviceInventory gpus = FindGpus();
   Daemon daemon({FindWorkerProgram(), options.build, options.tls_dir, gpus});
   DaemonServer server(where, tls, daemon);
   LogDevices(gpus);

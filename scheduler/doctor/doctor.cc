@@ -18,7 +18,7 @@ namespace {
 using kernel_testing::Case;
 using kernel_testing::KernelCases;
 
-constexpr std::array<std::string_view, 2> kKinds = {"cpu", "cuda"};
+constexpr std::array<std::string_view, 3> kKinds = {"cpu", "cuda", "mps"};
 constexpr std::array<std::string_view, 4> kBackEnds = {"shm", "gloo", "mpi", "nccl"};
 constexpr int kQuickCases = 3;
 
@@ -45,6 +45,7 @@ Finding ExamineDevices(std::string_view kind, std::string_view only_kernel, bool
   const DeviceInventory found = InspectDevices(kind);
   Finding finding = {std::string(kind), found.devices, found.software, found.why_none,
                      found.broken};
+  finding.caveat = CaveatOf(kind);
   for (int index = 0; index < std::ssize(found.devices); ++index) {
     const std::string& name = found.devices[index].name;
     std::unique_ptr<Device> device;
@@ -54,7 +55,8 @@ Finding ExamineDevices(std::string_view kind, std::string_view only_kernel, bool
     }));
     for (const KernelCases& row : kernel_testing::CaseTable()) {
       if (!device || (!only_kernel.empty() && row.kernel != only_kernel)) continue;
-      const std::vector<Case> cases = CasesFor(*device, row, full && index == 0);
+      std::vector<Case> cases = CasesFor(*device, row, full && index == 0);
+      if (!found.has_f64) cases = kernel_testing::WithoutF64(std::move(cases));
       finding.checks.push_back(Attempt(absl::StrCat(name, "/", row.kernel),
                                        static_cast<int>(cases.size()),
                                        [&] { return FindFirstFault(*device, cases); }));
@@ -77,11 +79,11 @@ CheckResult CheckBackEnd(std::string_view name, std::string_view kind, int ranks
 }
 
 Finding ExamineBackEnd(std::string_view name, bool thorough) {
-  const DeviceInventory gpus = InspectDevices("cuda");
+  const DeviceInventory gpus = FindGpus(name == "nccl" ? "cuda" : "auto");
   const auto count = static_cast<int>(gpus.devices.size());
   Finding finding = {std::string(name)};
   try {
-    if (name == "nccl" && count == 0) throw BadInput("it joins GPUs, and ", gpus.why_none);
+    if (name == "nccl" && count == 0) throw BadInput("it joins NVIDIA GPUs, and ", gpus.why_none);
     if (const std::string version = CheckTransport(name); !version.empty())
       finding.software.push_back({name == "gloo" ? "Gloo" : absl::AsciiStrToUpper(name), version});
   } catch (const Error& error) {
@@ -92,7 +94,7 @@ Finding ExamineBackEnd(std::string_view name, bool thorough) {
   if (name == "mpi" && !thorough) return finding;
   if (name != "nccl") finding.checks.push_back(CheckBackEnd(name, "cpu", 2, 1));
   if (count > 0)
-    finding.checks.push_back(CheckBackEnd(name, "cuda", name == "nccl" ? count : 2, count));
+    finding.checks.push_back(CheckBackEnd(name, gpus.kind, name == "nccl" ? count : 2, count));
   if (name == "mpi") FinishTransports();
   return finding;
 }
@@ -100,7 +102,7 @@ Finding ExamineBackEnd(std::string_view name, bool thorough) {
 void CheckNames(std::string_view part, std::string_view kernel) {
   const bool is_kind = std::count(kKinds.begin(), kKinds.end(), part) > 0;
   if (!part.empty() && !is_kind && std::count(kBackEnds.begin(), kBackEnds.end(), part) == 0) {
-    throw BadInput("--only takes cpu, cuda, shm, gloo, mpi or nccl, not \"", part, "\"");
+    throw BadInput("--only takes cpu, cuda, mps, shm, gloo, mpi or nccl, not \"", part, "\"");
   }
   std::string kernels;
   for (const KernelCases& row : kernel_testing::CaseTable()) {

@@ -22,6 +22,7 @@ struct Finding {
   std::string why_missing;  // Empty if it can be used.
   bool broken = false;      // It is missing although its hardware seems to be there.
   std::vector<CheckResult> checks;
+  std::string caveat;  // Told whether or not it can be used.
 
   bool failed() const;
 };

@@ -18,6 +18,7 @@ const char* StateOf(const Finding& finding) {
 std::string ToText(const Finding& finding) {
   std::string text = absl::StrCat(finding.name, ": ", StateOf(finding), "\n");
   if (!finding.why_missing.empty()) absl::StrAppend(&text, "  ", finding.why_missing, "\n");
+  if (!finding.caveat.empty()) absl::StrAppend(&text, "  ", finding.caveat, "\n");
   for (const auto& [name, detail, id] : finding.devices)
     absl::StrAppend(&text, "  ", name, ": ", detail, "\n");
   for (const auto& [name, version, id] : finding.software)
@@ -55,6 +56,7 @@ std::string ToJson(const std::vector<Finding>& findings) {
     all[finding.name] = {
         {"state", StateOf(finding)},
         {"reason", finding.why_missing.empty() ? Json() : Json(finding.why_missing)},
+        {"caveat", finding.caveat.empty() ? Json() : Json(finding.caveat)},
         {"devices", object_of(finding.devices)},
         {"software", object_of(finding.software)},
         {"checks", checks}};

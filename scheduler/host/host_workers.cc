@@ -42,6 +42,7 @@ proto::Gpu GpuInTurn(const DeviceInventory& found, int turn) {
   proto::Gpu gpu;
   gpu.set_index(turn % static_cast<int>(found.devices.size()));
   gpu.set_id(found.devices[gpu.index()].id);
+  gpu.set_kind(found.kind);
   return gpu;
 }
 

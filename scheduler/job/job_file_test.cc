@@ -214,7 +214,7 @@ TEST(JobFile, EachMistakeIsRefusedWithItsCause) {
       {"data.length=8", "It is a key of format text, and the format here is idx"},
       {"optimizer.type=adam", "Did you mean \"adamw\"? The choices are adamw, sgd"},
       {"optimizer=sgd", "must be a map, such as {type: adamw}, not \"sgd\""},
-      {"cluster.device=tpu", "must be one of auto, cpu, cuda, not \"tpu\""},
+      {"cluster.device=tpu", "must be one of auto, cpu, cuda, mps, not \"tpu\""},
       {"cluster.workers=0", "must be auto or a whole number from 1 to 1024, not \"0\""},
       {"cluster.failure_timeout=soon", "must be a duration from 100ms to 24h"},
       {"train.batch=1.5", "must be a whole number"},

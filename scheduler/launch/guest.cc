@@ -68,7 +68,7 @@ WorkerSetup SetUpWorker(const std::string& target, const std::string& tls_dir, s
   setup.build = std::move(build);
   if (setup.seat.has_slot()) return setup;
   setup.seat.set_relays_log(true);
-  if (const DeviceInventory gpus = InspectDevices("cuda"); !gpus.devices.empty())
+  if (const DeviceInventory gpus = FindGpus(); !gpus.devices.empty())
     *setup.seat.mutable_gpu() = GpuInTurn(gpus, 0);
   return setup;
 }

@@ -21,8 +21,10 @@ train: {batch: 8, steps: 1})");
 }
 
 DeviceInventory Gpus(int count) {
-  return {.devices = std::vector<DeviceInventory::Entry>(count, {"", "A100"})};
+  return {.devices = std::vector<DeviceInventory::Entry>(count, {"", "A100"}), .kind = "cuda"};
 }
+
+DeviceInventory AppleGpu() { return {.devices = {{"", "M4"}}, .kind = "mps"}; }
 
 TEST(Hardware, AutoTakesEveryGpuOverNccl) {
   EXPECT_THAT(HardwareFor({}, Gpus(4)), FieldsAre("cuda", "nccl", 4, 4, "A100", std::nullopt));
@@ -47,12 +49,32 @@ TEST(Hardware, AutoFallsBackToTheCpuAndWarnsOnlyOfGpusThatAreGoingToWaste) {
 
 TEST(Hardware, WhatIsAskedForByNameIsNeverReplaced) {
   EXPECT_EQ(HardwareFor({"cluster.device=cpu"}, Gpus(2)).device, "cpu");
-  for (const char* key : {"cluster.device=cuda", "cluster.backend=nccl"}) {
+  for (const char* key : {"cluster.device=cuda", "cluster.device=mps", "cluster.backend=nccl"}) {
     EXPECT_THAT(ErrorOf([&] { HardwareFor({key}, {.why_none = "no driver"}); }),
                 HasSubstr("no driver"));
   }
   EXPECT_THAT(ErrorOf([] { HardwareFor({"cluster.device=cpu", "cluster.backend=nccl"}, Gpus(2)); }),
               HasSubstr("nccl joins GPUs"));
+}
+
+TEST(Hardware, AnAppleGpuIsCalledExperimentalAndNeverJoinedByNccl) {
+  EXPECT_THAT(HardwareFor({}, AppleGpu()),
+              FieldsAre("mps", "shm", 1, 1, "M4", Optional(HasSubstr("mps is experimental"))));
+  EXPECT_EQ(HardwareFor({"cluster.workers=2", "cluster.backend=gloo"}, AppleGpu()).transport,
+            "gloo");
+  EXPECT_THAT(ErrorOf([] { HardwareFor({"cluster.backend=nccl"}, AppleGpu()); }),
+              HasSubstr("nccl joins NVIDIA GPUs"));
+  EXPECT_THAT(HardwareFor({"train.tf32=true"}, AppleGpu()).warning,
+              Optional(HasSubstr("train.tf32 has no effect")));
+}
+
+TEST(Hardware, AReproducibleJobStaysOffAnAppleGpu) {
+  EXPECT_THAT(
+      HardwareFor({"train.reproducible=true"}, AppleGpu()),
+      FieldsAre("cpu", "shm", std::nullopt, 0, "", Optional(HasSubstr("train.reproducible"))));
+  EXPECT_THAT(
+      ErrorOf([] { HardwareFor({"train.reproducible=true", "cluster.device=mps"}, AppleGpu()); }),
+      HasSubstr("cannot be reproducible"));
 }
 
 }  // namespace

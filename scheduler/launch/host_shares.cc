@@ -30,19 +30,36 @@ class HostSharing {
                                    ". Wait for it, or stop it");
   }
 
-  // All workers have one type of device, so one host without GPUs rules them out.
+  // The job's, or else that of the first host which has GPUs, or failing that has broken ones.
+  std::string KindWanted() const {
+    if (const std::string& named = loaded_.job.cluster().device(); named != "auto") return named;
+    auto host = std::ranges::find_if(hosts_, [](const auto& one) { return !one.gpus().empty(); });
+    if (host == hosts_.end()) host = std::ranges::find_if(hosts_, &proto::Host::gpus_are_broken);
+    return (host == hosts_.end() ? hosts_.front() : *host).gpu_kind();
+  }
+
+  // Empty if it has GPUs of that kind.
+  static std::string WhyNoGpus(const proto::Host& host, const std::string& kind) {
+    if (host.gpu_kind() == kind) return host.gpus().empty() ? host.why_no_gpu() : "";
+    return absl::StrCat("it needs an ", kind == "mps" ? "Apple" : "NVIDIA", " GPU",
+                        host.gpus().empty() ? "" : ", but that host has " + host.gpu_kind());
+  }
+
+  // All workers have one type of device, so one host without such GPUs rules them out.
   DeviceInventory PoolGpus() const {
-    DeviceInventory pool;
+    DeviceInventory pool = {.kind = KindWanted()};
     for (size_t i = 0; i < hosts_.size(); ++i) {
       for (const auto& state : hosts_[i].gpus())
         pool.devices.push_back({.detail = state.description()});
-      if (!hosts_[i].gpus().empty() || (!pool.why_none.empty() && !hosts_[i].gpus_are_broken()))
-        continue;
-      pool.why_none = absl::StrCat("on ", NameOf(i), ", ", hosts_[i].why_no_gpu());
+      const std::string why = WhyNoGpus(hosts_[i], pool.kind);
+      if (why.empty() || (!pool.why_none.empty() && !hosts_[i].gpus_are_broken())) continue;
+      pool.why_none = absl::StrCat("on ", NameOf(i), ", ", why);
       pool.broken = hosts_[i].gpus_are_broken();
     }
     if (pool.why_none.empty()) return pool;
-    return {.why_none = pool.why_none, .broken = pool.broken || !pool.devices.empty()};
+    pool.broken = pool.broken || !pool.devices.empty();
+    pool.devices.clear();
+    return pool;
   }
 
   int ShareCpus(HostShares& result) const {
@@ -70,7 +87,8 @@ class HostSharing {
           turns.emplace_back(free.size(), i);
           free.push_back(state.gpu());
         } else if (!taken) {
-          taken = Taken(i, absl::StrCat("cuda:", state.gpu().index()), state.taken_by());
+          taken = Taken(i, absl::StrCat(hosts_[i].gpu_kind(), ":", state.gpu().index()),
+                        state.taken_by());
         }
       }
     }

@@ -7,7 +7,7 @@
 namespace lockstep {
 namespace {
 
-// Each host is a letter for each GPU: f if it is free, and t if it is taken.
+// Each host is a letter for each GPU: f if it is free, t if it is taken, and m for a Mac's.
 HostShares Share(const std::vector<std::string>& overrides,
                  const std::array<std::string, 2>& gpus) {
   std::vector<proto::Host> hosts(2);
@@ -15,6 +15,7 @@ HostShares Share(const std::vector<std::string>& overrides,
     hosts[i].set_name(absl::StrCat("node-", i));
     hosts[i].set_cpu_workers(i + 1);
     hosts[i].set_why_no_gpu("there is no driver");
+    hosts[i].set_gpu_kind(gpus.at(i) == "m" ? "mps" : "cuda");
     for (const char letter : gpus.at(i)) {
       proto::Host::GpuState& state = *hosts[i].add_gpus();
       state.mutable_gpu()->set_index(hosts[i].gpus_size() - 1);
@@ -61,6 +62,21 @@ TEST(HostShares, AHostWithoutGpusIsNamed) {
               testing::Optional(testing::HasSubstr("on a:7070 (node-0), there is no driver")));
   EXPECT_THAT(ErrorOf([] { Share({"cluster.device=cuda"}, {"f", ""}); }),
               testing::HasSubstr("on b:1 (node-1), there is no driver"));
+}
+
+TEST(HostShares, KindsOfGpuAreNeverMixed) {
+  using testing::HasSubstr;
+  EXPECT_EQ(SharesText({}, {"m", "m"}), "shm 1@0 1@0");
+  EXPECT_EQ(Share({}, {"m", "m"}).hardware.device, "mps");
+  const Hardware mixed = Share({}, {"f", "m"}).hardware;
+  EXPECT_EQ(mixed.device, "cpu");
+  EXPECT_THAT(
+      mixed.warning,
+      testing::Optional(HasSubstr("(node-1), it needs an NVIDIA GPU, but that host has mps")));
+  EXPECT_THAT(ErrorOf([] { Share({"cluster.device=mps"}, {"m", ""}); }),
+              HasSubstr("mps cannot be used: on b:1 (node-1), it needs an Apple GPU."));
+  EXPECT_THAT(ErrorOf([] { Share({"cluster.device=mps"}, {"f", "f"}); }),
+              HasSubstr("it needs an Apple GPU, but that host has cuda"));
 }
 
 }  // namespace

@@ -14,7 +14,8 @@ class LocalLauncher final : public Launcher {
 
   Staffing Staff() override {
     const Hardware hardware =
-        ChooseHardware(loaded_, [this] { return gpus_ = InspectDevices("cuda"); });
+        ChooseHardware(loaded_, [this] { return gpus_ = FindGpus(job_.cluster().device()); });
+    if (hardware.gpus == 0) gpus_ = {};
     const proto::Cluster& cluster = job_.cluster();
     const LocalLayout layout = ChooseLocalLayout(
         hardware.workers, cluster.has_threads() ? std::optional(cluster.threads()) : std::nullopt);

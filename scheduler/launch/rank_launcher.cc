@@ -149,7 +149,7 @@ class RankLauncher final : public Launcher {
     }
     // Only when the workers have joined will it show whether each has a GPU of its own.
     const auto one_for_each = [this] {
-      DeviceInventory found = InspectDevices("cuda");
+      DeviceInventory found = FindGpus(job_.cluster().device());
       if (!found.devices.empty()) found.devices.resize(rank_.workers());
       return found;
     };

@@ -20,8 +20,7 @@ RankWorkers StartRankWorkers(const Rank& rank, const proto::Job& job, const std:
   proto::Seat seat = SeatFor(job, rank.index * rank.workers_each);
   seat.set_relays_log(true);
   if (rank.cpus && !seat.has_threads()) seat.set_threads(std::clamp(*rank.cpus, 1, UsableCpus()));
-  const DeviceInventory gpus =
-      job.cluster().device() == "cpu" ? DeviceInventory() : InspectDevices("cuda");
+  const DeviceInventory gpus = FindGpus(job.cluster().device());
   if (rank.workers_each == 1) {
     if (!gpus.devices.empty()) *seat.mutable_gpu() = GpuInTurn(gpus, rank.local_index);
     return {.own =

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "kernels/devices.h"
 #include "proto/machine.pb.h"
 #include "scheduler/launch/run_directory.h"
 
@@ -58,7 +59,7 @@ std::optional<std::string> CheckResumable(const RunPaths& paths, const Checkpoin
 
 int64_t SpareBytes(const Crew& crew, const proto::Machine& machine, const Layout& layout) {
   constexpr double kDoubt = 1.1;  // A prediction may be this much too low.
-  if (crew.device != "cpu") return crew.host_memory.value_or(0) / 2;
+  if (!UsesHostMemory(crew.device)) return crew.host_memory.value_or(0) / 2;
   return static_cast<int64_t>(machine.memory() - kDoubt * static_cast<double>(layout.peak_bytes));
 }
 

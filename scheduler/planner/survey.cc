@@ -52,7 +52,7 @@ proto::Command::Survey SurveyFor(const Crew& crew, const proto::Job& job) {
   survey.set_bf16(job.train().precision() == "bf16");
   survey.set_tf32(job.train().tf32());
   survey.set_most_bytes(crew.device == "cpu" ? kOnCpu : kOnGpu);
-  if (crew.device == "cpu" && crew.host_memory)
+  if (UsesHostMemory(crew.device) && crew.host_memory)
     survey.set_most_bytes(std::min(survey.most_bytes(), *crew.host_memory / 4));
   if (job.cluster().has_memory())
     survey.set_most_bytes(
@@ -74,8 +74,10 @@ void Describe(const Crew& crew, const proto::Job& job, proto::Machine& machine) 
   machine.set_device(crew.device);
   machine.set_workers_per_host(crew.workers_per_host);
   double memory = machine.memory() > 0 ? machine.memory() / crew.workers_per_gpu : kBoundless;
-  if (crew.device == "cpu" && crew.host_memory)
-    memory = kHostShare * static_cast<double>(*crew.host_memory);
+  if (UsesHostMemory(crew.device) && crew.host_memory) {
+    const double of_host = kHostShare * static_cast<double>(*crew.host_memory);
+    memory = crew.device == "cpu" ? of_host : std::min(memory, of_host);
+  }
   machine.set_memory(job.cluster().has_memory() ? job.cluster().memory() : memory);
 }
 
@@ -96,7 +98,8 @@ Crew CrewOf(const Crew& expected, std::span<const proto::Report::Hello> hellos,
     if (rank > 0 && hello.host() != hellos[rank - 1].host())
       crew.workers_per_host = std::gcd(crew.workers_per_host, rank);
     ++on_host[hello.host()];
-    const std::string& gpu = hello.seat().gpu().id();
+    // A Mac has one GPU, whose id another Mac's may have too.
+    const std::string& gpu = crew.device == "mps" ? hello.host() : hello.seat().gpu().id();
     if (!gpu.empty()) crew.workers_per_gpu = std::max(crew.workers_per_gpu, ++on_gpu[gpu]);
     absl::StrAppend(&site, " ", hello.host(), "/", places[rank].threads());
   }

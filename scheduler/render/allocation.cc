@@ -35,6 +35,10 @@ void CheckAgainstJob(const NodeRequest& asked, const LoadedJob& loaded) {
     throw loaded.origins.ErrorAt(
         "cluster.backend",
         "mpi needs mpirun, which a rendered job does not use. Set cluster.backend=auto");
+  if (cluster.device() == "mps")
+    throw loaded.origins.ErrorAt("cluster.device",
+                                 "mps needs an Apple GPU, and a rendered job runs on Linux nodes "
+                                 "with CPUs or NVIDIA GPUs. Set cluster.device=auto");
   if (asked.gpus_per_node == 0 && (cluster.device() == "cuda" || cluster.backend() == "nccl"))
     throw loaded.origins.ErrorAt(cluster.device() == "cuda" ? "cluster.device" : "cluster.backend",
                                  "the job needs GPUs. Add --gpus-per-node N");

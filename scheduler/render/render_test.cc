@@ -164,6 +164,7 @@ TEST(Render, RefusesFlagsThatCannotWork) {
       {[](RenderRequest& r) { r.gpus_per_node = -1; }, "--gpus-per-node must be"},
       {[](RenderRequest& r) { r.grace = "soon"; }, "--grace must be"},
       {[](RenderRequest& r) { r.overrides = {"cluster.device=cuda"}; }, "Add --gpus-per-node"},
+      {[](RenderRequest& r) { r.overrides = {"cluster.device=mps"}; }, "mps needs an Apple GPU"},
       {[](RenderRequest& r) { r.overrides = {"cluster.backend=mpi"}; }, "needs mpirun"},
   };
   for (const auto& [spoil, cause] : faults) {

@@ -103,8 +103,10 @@ TensorSource TrainedRun::WeightsFor(const std::vector<NamedTensorType>& tensors)
 }
 
 std::unique_ptr<Device> TrainedRun::OpenItsDevice() const {
-  const bool has_gpu = job().cluster().device() != "cpu" && !InspectDevices("cuda").devices.empty();
-  return OpenDevice(has_gpu ? "cuda" : "cpu",
+  // A run may have been copied from a host with another kind of GPU.
+  const DeviceInventory gpus = FindGpus(job().cluster().device() == "cpu" ? "cpu" : "auto");
+  const bool suits = !gpus.devices.empty() && !(gpus.kind == "mps" && job().train().reproducible());
+  return OpenDevice(suits ? gpus.kind : "cpu",
                     {.threads = UsableCpus(), .tf32 = job().train().tf32()});
 }
 
