@@ -9,9 +9,9 @@
 
 namespace lockstep {
 
-// While it lives, this thread's ops run on that device: "cpu", "cuda" or "cuda:N". `seed` fixes
-// their random draws. Tensors may outlive it. Throws kBadInput if there is no such device, or if
-// another thread has a scope on it: a device takes one thread at a time.
+// While it lives, this thread's ops run on that device: "cpu", "cuda", "cuda:N" or "mps". `seed`
+// fixes their random draws. Tensors may outlive it. Throws kBadInput if there is no such device, or
+// if another thread has a scope on it: a device takes one thread at a time.
 class EagerScope {
  public:
   explicit EagerScope(std::string_view device = "cpu", uint32_t seed = 0);

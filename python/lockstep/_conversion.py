@@ -15,6 +15,8 @@ from ._types import DTypeLike, method
 # NumPy's operators then leave `array + tensor` to the tensor.
 Tensor.__array_priority__ = 1000
 
+_DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "mps": 8}
+
 
 @method
 def numpy(x: Tensor, *, force: builtins.bool = False) -> NDArray[Any]:
@@ -45,7 +47,7 @@ def __dlpack__(x: Tensor, /, *, copy: builtins.bool | None = None, **request: An
 @method
 def __dlpack_device__(x: Tensor) -> tuple[builtins.int, builtins.int]:
     kind, _, index = x.device.partition(":")
-    return (1, 0) if kind == "cpu" else (2, builtins.int(index))
+    return _DLPACK_DEVICES[kind], builtins.int(index or 0)
 
 
 @method

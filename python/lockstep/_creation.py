@@ -80,7 +80,7 @@ def tensor(
     if _is_foreign(data):
         data = from_dlpack(data)
     if isinstance(data, Tensor):
-        made = _core.cast(data.detach(), wanted or data.dtype)
+        made = to(data.detach(), dtype=wanted, device=device, copy=True)
     else:
         array = np.asarray(data)
         if wanted is None and array.dtype == np.float64 and not hasattr(data, "__array__"):
@@ -151,12 +151,20 @@ def to(
             device = target
         else:
             dtype = target
-    result = x
-    if dtype is not None and as_dtype(dtype) is not x.dtype:
-        result = _core.cast(x, as_dtype(dtype))
-    if device is not None and (moved := _core.move(result, str(device))) is not None:
-        result = moved
+    wanted = x.dtype if dtype is None else as_dtype(dtype)
+    if wanted is _core.dtype.float64 and device is not None and str(device).startswith("mps"):
+        raise _core.Error("mps has no float64, since Metal lacks it. Convert to float32 first")
+    # The device that it leaves may have no float64.
+    result = _moved(x, device) if wanted is _core.dtype.float64 else x
+    if wanted is not x.dtype:
+        result = _core.cast(result, wanted)
+    result = _moved(result, device)
     return x.clone() if copy and result is x else result
+
+
+def _moved(x: Tensor, device: str | None) -> Tensor:
+    moved = None if device is None else _core.move(x, str(device))
+    return x if moved is None else moved
 
 
 def _type_of(*numbers: Number) -> _core.dtype:
@@ -226,6 +234,12 @@ def new_tensor(x: Tensor, data: Any, **options: Unpack[Options]) -> Tensor:
     return tensor(data, **like(x, options))
 
 
+def _places(count: int, wanted: _core.dtype) -> Tensor:
+    """0, 1, 2 and on, in the CPU's float64. A job gets float32, since its device may lack that."""
+    is_narrow = _core.is_tracing() and wanted is not _core.dtype.float64
+    return _core.iota(count, _FLOAT if is_narrow else _core.dtype.float64, "cpu")
+
+
 def arange(
     start: Number, end: Number | None = None, step: Number = 1, **options: Unpack[Options]
 ) -> Tensor:
@@ -236,18 +250,24 @@ def arange(
         raise _core.Error("the step of a range cannot be 0")
     natural = _type_of(start, end, step)
     dtype, device = settle(natural, **options)
-    exact = _core.dtype.float64 if natural.is_floating_point else _core.dtype.int64
-    values = _core.iota(max(math.ceil((end - start) / step), 0), exact, device)
+    count = max(math.ceil((end - start) / step), 0)
+    if natural.is_floating_point:
+        values = _places(count, dtype)
+    else:
+        values = _core.iota(count, _core.dtype.int64, device)
     if step != 1:
         values = values * step
-    return finish(to(values + start if start != 0 else values, dtype), options)
+    return finish(to(values + start if start != 0 else values, dtype, device), options)
 
 
 def linspace(start: Number, end: Number, steps: int, **options: Unpack[Options]) -> Tensor:
     """That many evenly spaced values, with both ends."""
     dtype, device = settle(**options)
-    share = _core.iota(steps, _core.dtype.float64, device) / max(steps - 1, 1)
-    return finish(to((1 - share) * start + share * end, dtype), options)
+    places, last = _places(steps, dtype), max(steps - 1, 1)
+    # Each half counts from its own end, which is then exact.
+    rising = start + places * (end - start) / last
+    falling = end - (last - places) * (end - start) / last
+    return finish(to(_core.where(2 * places < last, rising, falling), dtype, device), options)
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:

@@ -40,10 +40,15 @@ def randn(*size: Sizes, **options: Unpack[Options]) -> Tensor:
     return finish(_core.normal(size, device).to(chosen), options)
 
 
-def _fine(size: Sizes, device: str) -> Tensor:
-    """Uniform in [0, 1), with 48 random bits."""
-    high, low = (_core.uniform(size, device).to(dtype.float64) for _ in range(2))
-    return high + low * 2.0**-24
+def _bits(size: Sizes, device: str) -> Tensor:
+    """Uniform integers of 48 bits."""
+    high, low = ((_core.uniform(size, device) * 2**24).to(dtype.int64) for _ in range(2))
+    return high * 2**24 + low
+
+
+def _fine(size: Sizes) -> Tensor:
+    """Uniform in [0, 1), in the CPU's float64."""
+    return _bits(size, "cpu").to(dtype.float64) * 2.0**-48
 
 
 def randint(
@@ -60,12 +65,12 @@ def randint(
     if not 0 < count <= 2**48:
         raise _core.Error(f"randint needs from 1 to 2 ** 48 values to choose from, not {count}")
     chosen, device = settle(dtype.int64, **options)
-    return finish(((_fine(size, device) * count).to(dtype.int64) + low).to(chosen), options)
+    return finish((_bits(size, device).fmod(count) + low).to(chosen), options)
 
 
 def randperm(n: int, **options: Unpack[Options]) -> Tensor:
     chosen, device = settle(dtype.int64, **options)
-    return finish(_fine(n, device).argsort().to(chosen), options)
+    return finish(_bits(n, device).argsort().to(chosen), options)
 
 
 def rand_like(x: Tensor, **options: Unpack[Options]) -> Tensor:
@@ -85,18 +90,18 @@ def bernoulli(probabilities: Tensor) -> Tensor:
 @method
 def multinomial(weights: Tensor, num_samples: int, replacement: bool = False) -> Tensor:
     """Indices along the last axis, each as likely as its weight is large."""
-    weights = weights.detach().to(dtype.float64)
+    device, weights = weights.device, weights.detach().to("cpu", dtype.float64)
     if not (weights.isfinite() & (weights >= 0)).all():
         raise _core.Error("weights must be finite, and not negative")
     if ((weights > 0).sum(-1) < (1 if replacement else num_samples)).any():
         raise _core.Error(f"too few weights are above 0 to draw {num_samples}")
     if replacement:
         ends = weights.cumsum(-1).unsqueeze(-2)
-        draws = _fine((*weights.shape[:-1], num_samples, 1), weights.device) * ends[..., -1:]
-        return (ends <= draws).sum(-1)
+        draws = _fine((*weights.shape[:-1], num_samples, 1)) * ends[..., -1:]
+        return (ends <= draws).sum(-1).to(device)
     # Each index waits an exponential time at the rate of its weight. The first to arrive win.
-    waits = -(-_fine(weights.shape, weights.device)).log1p() / weights
-    return waits.argsort()[..., :num_samples]
+    waits = -(-_fine(weights.shape)).log1p() / weights
+    return waits.argsort()[..., :num_samples].to(device)
 
 
 @method

@@ -1,6 +1,7 @@
 """Records a module's passes as a model that workers can train without Python."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -39,6 +40,19 @@ def _restoring(model: Module) -> Iterator[None]:
         for tensor, data, requires_grad in tensors:
             tensor.data = data
             tensor.requires_grad = requires_grad
+
+
+@contextlib.contextmanager
+def _naming_batch(samples: int) -> Iterator[None]:
+    """A pass is traced on batches of sizes that the user never chose."""
+    try:
+        yield
+    except Exception as error:
+        size = re.compile(rf"(?<=[\[(, ]){samples}(?=[,\])])")
+        if len(error.args) == 1 and isinstance(error.args[0], str):
+            error.args = (size.sub("batch", error.args[0]),)
+        error.add_note(f"This was in a trace of the model, on a trial batch of {samples} samples.")
+        raise
 
 
 def _widened(field: Tensor) -> Tensor:
@@ -106,7 +120,8 @@ def save_traced(
     def run(
         training: bool, traced: dict[str, Tensor], fields: dict[str, Tensor], wanted: Tensor | None
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        with _restoring(model), _scopes.naming(paths):
+        samples = next(iter(fields.values())).shape[0]
+        with _restoring(model), _scopes.naming(paths), _naming_batch(samples):
             # Parts of a training model that were put in evaluation mode stay there.
             if not (training and model.training):
                 model.train(training)

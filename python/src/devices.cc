@@ -3,7 +3,6 @@
 #include <map>
 #include <mutex>
 
-#include "absl/strings/numbers.h"
 #include "engine/tensor/kernel_cache.h"
 #include "kernels/base/error.h"
 #include "kernels/base/os/cpus.h"
@@ -169,14 +168,11 @@ Device& Cpu() { return SharedCpu(); }
 
 Device& DeviceNamed(std::string_view name) {
   if (name == "cpu") return Cpu();
-  int index = 0;
-  if (name != "cuda" && !(name.starts_with("cuda:") && absl::SimpleAtoi(name.substr(5), &index))) {
-    throw BadInput("unknown device \"", name, "\". Use \"cpu\", \"cuda\" or \"cuda:N\"");
-  }
-  static auto* const gpus = new std::map<int, SharedDevice*>();
-  if (!gpus->contains(index))
-    gpus->emplace(index, new SharedDevice(OpenDevice("cuda", {.index = index})));
-  return *gpus->at(index);
+  const DeviceName gpu = ParseDeviceName(name);
+  static auto* const gpus = new std::map<DeviceName, SharedDevice*>();
+  if (!gpus->contains(gpu))
+    gpus->emplace(gpu, new SharedDevice(OpenDevice(gpu.kind, {.index = gpu.index})));
+  return *gpus->at(gpu);
 }
 
 int CpuThreads() { return cpu_threads > 0 ? cpu_threads : cpu_threads = UsableCpus(); }

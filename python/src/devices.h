@@ -9,7 +9,7 @@
 namespace lockstep::python {
 
 Device& Cpu();
-// "cpu", "cuda" or "cuda:N". Opens it at the first call.
+// "cpu", "cuda", "cuda:N" or "mps". Opens it at the first call.
 Device& DeviceNamed(std::string_view name);
 
 int CpuThreads();

@@ -104,6 +104,24 @@ def test_what_cannot_be_traced_names_its_line(name, job):
         launch(Computing(UNTRACEABLE[name]), job)
 
 
+def test_a_shape_error_names_the_batch_and_not_its_trial_size(job):
+    with pytest.raises(lockstep.Error, match=r"\[batch,2\] and \[5\] do not broadcast"):
+        launch(Computing(lambda x, _, vector: x + vector), job)
+
+
+def test_ranges_and_draws_need_no_float64_in_a_job(job):
+    def function(x, *_):
+        made = [lockstep.arange(0, 1, 0.3), lockstep.linspace(-1, 2, 4), lockstep.randint(1, (2,))]
+        return lockstep.cat([part.float() for part in made]) * x[:, :1]
+
+    model = Computing(function)
+    expected = model(lockstep.arange(8.0).reshape(4, 2) / 8).mean().item()
+    run = launch(model, job)
+    assert run.losses == pytest.approx([expected], rel=1e-6)
+    (graphs,) = run.folder.parent.rglob("model.json")
+    assert "f64" not in graphs.read_text()
+
+
 def test_a_traced_tensor_that_outlives_its_trace_is_an_error(job):
     kept = []
     with pytest.raises(AttributeError):

@@ -95,12 +95,14 @@ implements("_log_softmax")(lambda x, dim, _: x.log_softmax(dim))
 def _top(x: Tensor, k: int, dim: int = -1, largest: bool = True, *_: bool) -> tuple[Tensor, Tensor]:
     """One at a time, since a sort cannot be traced."""
     keys = x.detach().movedim(dim, -1)
-    keys = keys if keys.dtype.is_floating_point else keys.double()
-    keys = (keys if largest else -keys).nan_to_num(math.inf)
+    if keys.dtype.is_floating_point:
+        keys, lowest = (keys if largest else -keys).nan_to_num(math.inf), -math.inf
+    else:
+        keys, lowest = keys.long() if largest else -keys.long(), -(2**63)
     places, found = lockstep.arange(x.shape[dim], device=x.device), list[Tensor]()
     while len(found) < k:
         found.append(keys.argmax(-1, keepdim=True))
-        keys = keys.masked_fill(places == found[-1], -math.inf)
+        keys = keys.masked_fill(places == found[-1], lowest)
     indices = lockstep.cat(found, -1).movedim(-1, dim)
     return x.gather(dim, indices), indices
 
