@@ -54,13 +54,15 @@ build_package_if_stale() {
   if package_is_current; then locked package link_package; else build_package; fi
 }
 
-# Builds the CUDA plug-in that runs on the host, and tells the tests where it is.
+# Builds the GPU plug-ins that run on the host, and tells the tests where they are.
 use_emulator() {
   builds_cuda || return 0
   (
     use_toolchain
-    cd "$ROOT" && bazel build //kernels/cuda/emulator:{driver,liblockstep_cuda.so} </dev/null >&2
+    cd "$ROOT" && bazel build //kernels/cuda/emulator:{driver,liblockstep_cuda.so} \
+      //kernels/mps/emulator:liblockstep_mps.so </dev/null >&2
   ) || return
   EMULATOR_CXX=$(environment toolchain "$ROOT/environment.yml")/bin/x86_64-conda-linux-gnu-gcc
   export EMULATOR_CXX LOCKSTEP_EMULATOR=$ROOT/bazel-bin/kernels/cuda/emulator
+  export LOCKSTEP_MPS_EMULATOR=$ROOT/bazel-bin/kernels/mps/emulator
 }

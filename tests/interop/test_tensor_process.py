@@ -236,3 +236,28 @@ def test_a_tape_passes_to_an_emulated_gpu_and_back(tmp_path, monkeypatch):
             results.append(lockstep.cat([y.cpu(), *lockstep.grad(y.sum(), x)]))
         assert results[0].allclose(results[1])
     """)
+
+
+@pytest.mark.skipif("LOCKSTEP_MPS_EMULATOR" not in os.environ, reason="this build has no emulator")
+def test_tensors_on_an_emulated_apple_gpu_need_no_float64(tmp_path, monkeypatch):
+    (tmp_path / "lockstep").symlink_to(HERE.parents[1])
+    for name in ("TEST_TMPDIR", "TEST_SRCDIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("LOCKSTEP_PLUGINS", os.environ["LOCKSTEP_MPS_EMULATOR"])
+    run_code("""
+        import lockstep, pytest
+
+        x = lockstep.rand(2, 2, requires_grad=True)
+        moved = x.to("mps")
+        assert "device='mps:0'" in repr(moved) and moved.__dlpack_device__() == (8, 0)
+        (gradient,) = lockstep.grad((moved @ moved.T).sum(), x)
+        assert gradient.allclose(lockstep.grad((x @ x.T).sum(), x)[0])
+        assert moved.to("cpu", lockstep.float64).tolist() == x.tolist()
+        assert lockstep.linspace(0, 1, 3, device="mps").tolist() == [0, 0.5, 1]
+        assert lockstep.arange(0, 1, 0.5, device="mps").device == "mps:0"
+        assert lockstep.tensor([0.0, 1.0], device="mps").multinomial(1).item() == 1
+        with pytest.raises(lockstep.Error, match="mps has no float64"):
+            x.double().to("mps")
+        with pytest.raises(lockstep.Error, match="f64"):
+            moved.double()
+    """)

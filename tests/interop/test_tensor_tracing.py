@@ -110,9 +110,9 @@ def test_a_shape_error_names_the_batch_and_not_its_trial_size(job):
 
 
 def test_ranges_and_draws_need_no_float64_in_a_job(job):
-    def function(x, *_):
+    def function(x, _, vector):
         made = [lockstep.arange(0, 1, 0.3), lockstep.linspace(-1, 2, 4), lockstep.randint(1, (2,))]
-        return lockstep.cat([part.float() for part in made]) * x[:, :1]
+        return lockstep.cat([part.float() for part in made]) * x[:, :1] * vector[0]
 
     model = Computing(function)
     expected = model(lockstep.arange(8.0).reshape(4, 2) / 8).mean().item()
