@@ -65,7 +65,8 @@ def parse_command(arguments: list[str]) -> Unit:
 
 
 def compiled_units() -> list[Unit]:
-    bazel("build", *bazel("query", "kind(genrule,//...)").split())
+    genrules = bazel("query", "kind(genrule,//...)").split()
+    bazel("build", "--skip_incompatible_explicit_targets", *genrules)
     graph = bazel(
         "aquery", "--output=jsonproto", "--noinclude_artifacts", "mnemonic(CppCompile,//...)"
     )
