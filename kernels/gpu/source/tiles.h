@@ -71,8 +71,7 @@ GPU_INLINE void AddSliceProduct(Thread self, GPU_SHARED float* left, GPU_SHARED 
 }
 
 // A tile of a · bᵀ.
-GPU_INLINE Patch DotRows(Thread self, GPU_THREAD const HeadMatrix& a, int a_row,
-                         GPU_THREAD const HeadMatrix& b, int b_row) {
+GPU_INLINE Patch DotRows(Thread self, HeadMatrix a, int a_row, HeadMatrix b, int b_row) {
   Patch sum;
   for (int first = 0; first < a.columns; first += kSlice) {
     for (int i = self.index; i < kTile * kSlice; i += kBlockThreads) {
@@ -87,9 +86,8 @@ GPU_INLINE Patch DotRows(Thread self, GPU_THREAD const HeadMatrix& a, int a_row,
 }
 
 // Adds weights · (a tile of b) to `sum`.
-GPU_INLINE void AddWeightedRows(Thread self, GPU_THREAD const Patch& weights,
-                                GPU_THREAD const HeadMatrix& b, int b_row, int b_column,
-                                GPU_THREAD Patch& sum) {
+GPU_INLINE void AddWeightedRows(Thread self, GPU_THREAD const Patch& weights, HeadMatrix b,
+                                int b_row, int b_column, GPU_THREAD Patch& sum) {
   for (int j = 0; j < 4; ++j) {
     const Four column = {{weights.at[0][j], weights.at[1][j], weights.at[2][j], weights.at[3][j]}};
     *FourAt(LeftTile(self) + (OwnColumn(self) + j) * kPitch + OwnRow(self)) = column;

@@ -56,7 +56,7 @@ std::unique_ptr<api::Library> CompileLibrary(std::string source) {
   if (!planted.first.empty()) absl::StrReplaceAll({planted}, &source);
   // The stand-in makes a macro of that word.
   absl::StrReplaceAll({{"[[threadgroup(0)]]", ""}}, &source);
-  absl::StrAppend(&source, "LOCKSTEP_MODULE(", ListKernels(source), ")\n");
+  absl::StrAppend(&source, "#include <metal_module>\nLOCKSTEP_MODULE(", ListKernels(source), ")\n");
   // Only attention runs for longer than the optimizer would.
   const char* level = absl::StrContains(source, "RunAttention") ? "-O1" : "-O0";
   return std::make_unique<Library>(gpu::emulator::CompileModule(
