@@ -121,6 +121,12 @@ def _trimmed(value: Tensor, rank: int) -> Tensor:
 
 @method
 def __setitem__(x: Tensor, index: Index, value: Operand) -> None:
+    if (
+        type(index) is Tensor
+        and isinstance(value, (int, float))
+        and _core.fill_rows(x, index, value)
+    ):
+        return None
     view = _core.view_at(x, index)
     if isinstance(value, NUMBERS):
         if view is not None:

@@ -226,7 +226,9 @@ def min(
 @method
 def cumsum(x: Tensor, dim: int | None = None, **names: Unpack[NumpyNames]) -> Tensor:
     """With no axis, over all elements in a row."""
-    x, axis, _ = _named(x, dim, False, names)
+    axis: Dims = dim
+    if names:
+        x, axis, _ = _named(x, dim, False, names)
     if axis is None or x.ndim == 0:
         return _core.cumsum(x.reshape(-1), 0).reshape(-1 if axis is None else ())
     return _core.cumsum(x, axis)  # type: ignore[arg-type]

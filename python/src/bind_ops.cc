@@ -40,11 +40,9 @@ double CountAlong(const Tensor& x, const Axes& axes) {
 Variable Variance(const Variable& x, nb::handle dim, bool keep, double correction) {
   const Axes axes = AxesOf(dim, x);
   return Compute(x, [&](const Tensor& input) {
-    const Tensor real = AsReal(input);
-    const double count = CountAlong(real, axes);
-    const Tensor centered = real - SumInOneStep(real, axes, KeepAxes::kYes) / count;
-    return SumInOneStep(Square(centered), axes, static_cast<KeepAxes>(keep)) /
-           std::max(count - correction, 0.0);
+    const double count = CountAlong(input, axes);
+    return VarianceInOneStep(AsReal(input), axes, static_cast<KeepAxes>(keep), count,
+                             std::max(count - correction, 0.0));
   });
 }
 
@@ -93,6 +91,9 @@ void BindFunctions(nb::module_& module) {
     module.def(unary.first, function_of(unary));
   }
   module.def("clamp", ClampAtOnce);
+  module.def("fill_rows", [](const Variable& x, const Variable& rows, double value) {
+    return Trace::Current() == nullptr && FillRows(x.value(), rows.value(), value);
+  });
 }
 
 void BindReductions(nb::module_& module) {
@@ -135,7 +136,7 @@ void BindReductions(nb::module_& module) {
            {"flip", Flip},
            {"cumsum",
             [](const Tensor& x, int64_t axis) {
-              return CumSum(Cast(x, std::max(x.dtype(), DType::kI64)), axis);
+              return host::CumSum(Cast(x, std::max(x.dtype(), DType::kI64)), axis);
             }},
            {"softmax", [](const Tensor& x, int64_t axis) { return Softmax(AsReal(x), axis); }},
            {"log_softmax",

@@ -1,6 +1,8 @@
 #include "python/src/eager_forms.h"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <span>
 
 #include "engine/ops/composed.h"
@@ -81,6 +83,13 @@ const OpDef kExtreme = {.name = "max or min", .gradient = [](const GradientArgs&
                               Cast(Equal(g.inputs[0], g.outputs[0]), g.output_grad.dtype());
                           return {wins * (g.output_grad / Sum(wins))};
                         }};
+
+// Of all elements.
+const OpDef kVariance = {.name = "var", .gradient = [](const GradientArgs& g) -> Tensors {
+                           const Tensor& x = g.inputs[0];
+                           const Tensor centered = x - Sum(x) / static_cast<double>(x.elements());
+                           return {centered * (g.output_grad * 2 / g.attributes.Real("divisor"))};
+                         }};
 
 // Empty unless they are so few row-major floats on the host that a loop beats launching a kernel.
 std::span<const float> FewFloats(const Tensor& x) {
@@ -164,6 +173,42 @@ Tensor ExtremeInOneStep(const Tensor& x, const Axes& axes, KeepAxes keep, Extrem
   Tensor best = eager::Repeated({DType::kF32, {}}, ExtremeOf(few, which));
   if (x.requires_grad()) RecordOnTape(kExtreme, {}, {x}, {best});
   return best;
+}
+
+Tensor VarianceInOneStep(const Tensor& x, const Axes& axes, KeepAxes keep, double count,
+                         double divisor) {
+  const std::span<const float> few = FewFloats(x);
+  if (few.empty() || keep == KeepAxes::kYes || axes != AxesBetween(0, x.rank())) {
+    const Tensor centered = x - SumInOneStep(x, axes, KeepAxes::kYes) / count;
+    return SumInOneStep(Square(centered), axes, keep) / divisor;
+  }
+  const double mean = std::accumulate(few.begin(), few.end(), 0.0) / count;
+  double squares = 0;
+  for (const float value : few) squares += (value - mean) * (value - mean);
+  Tensor variance = eager::Repeated({DType::kF32, {}}, squares / divisor);
+  if (x.requires_grad()) RecordOnTape(kVariance, {{"divisor", divisor}}, {x}, {variance});
+  return variance;
+}
+
+bool FillRows(const Tensor& x, const Tensor& rows, double value) {
+  const TensorImpl& numbers = rows.impl();
+  if (FewFloats(x).empty() || x.rank() == 0 || x.requires_grad() || !numbers.storage ||
+      !numbers.storage->device.is_host() || rows.dtype() != DType::kI64 ||
+      !numbers.desc().IsRowMajor()) {
+    return false;
+  }
+  // A copy, since borrowed memory may be x's too.
+  const int64_t* listed = HostAddress<int64_t>(numbers.buffer());
+  const std::vector chosen(listed, listed + rows.elements());
+  const int64_t count = x.size(0);
+  if (std::ranges::any_of(chosen, [&](int64_t row) { return row < -count || row >= count; }))
+    return false;
+  const int64_t width = x.elements() / count;
+  float* first = HostAddress<float>(x.impl().buffer());
+  for (const int64_t row : chosen)
+    std::fill_n(first + (row < 0 ? row + count : row) * width, width, static_cast<float>(value));
+  ++x.impl().storage->version;
+  return true;
 }
 
 Tensor ClampInOneStep(const Tensor& x, double low, double high) {

@@ -15,5 +15,6 @@ Tensor Ceil(const Tensor& x);
 Tensor Round(const Tensor& x);
 Tensor Trunc(const Tensor& x);
 Tensor Sign(const Tensor& x);
+Tensor CumSum(const Tensor& x, int64_t axis);
 
 }  // namespace lockstep::python::host

@@ -180,6 +180,7 @@ REARRANGEMENTS = {
         lambda _, x: x.contiguous().log_softmax(-1),
         lambda x: scipy.special.log_softmax(x, -1),
     ),
+    "var_of_all": (lambda _, x: x.contiguous().var(), lambda x: x.var(ddof=1)),
     "cumsum": (lambda _, x: x.cumsum(1), None),
     "softmax": (lambda _, x: x.softmax(1), lambda x: scipy.special.softmax(x, 1)),
     "log_softmax": (lambda _, x: x.log_softmax(0), lambda x: scipy.special.log_softmax(x, 0)),

@@ -66,6 +66,23 @@ def test_an_index_has_pytorchs_gradients():
             assert_derivatives_match(functools.partial(write, index), arrays, seed)
 
 
+@pytest.mark.parametrize("shape", [(4,), (4, 3), (4, 2, 2), (4, 100)])
+def test_a_number_fills_the_rows_that_a_tensor_names(shape):
+    for rows in ([0, -1, 0], [[1], [2]], 2, []):
+        expected, x = np.zeros((5, *shape), np.float32), lockstep.zeros(5, *shape)
+        expected[1][np.array(rows, np.int64)] = 2.5
+        x[1][lockstep.tensor(np.array(rows, np.int64))] = 2.5
+        assert_same(x, expected)
+    x = lockstep.zeros(*shape)
+    with pytest.raises(IndexError):
+        x[lockstep.tensor([0, 4])] = 1
+    assert not x.any()
+    product = (lockstep.ones(*shape, requires_grad=True) * x).sum()
+    x[lockstep.tensor([0])] = 1
+    with pytest.raises(Exception, match="in place|in-place"):
+        product.backward()
+
+
 def test_a_mask_chooses_elements_or_rows():
     array = np.arange(12.0).reshape(3, 4)
     x = lockstep.tensor(array)
