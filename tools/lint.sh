@@ -2,7 +2,7 @@
 # The lint and format commands of ./dev.
 
 # Installs the linters, moves to the checkout's root, and sorts the files under the given paths
-# (all, if none) into CPP, STARLARK, SHELL_SCRIPTS, PYTHON and TYPED_PYTHON.
+# (all, if none) into CPP, APPLE, STARLARK, SHELL_SCRIPTS, PYTHON and TYPED_PYTHON.
 prepare_linters() {
   local prefix path file paths=()
   prefix=$(environment lint "$ROOT/tools/environments/lint.yml") || exit
@@ -13,10 +13,11 @@ prepare_linters() {
   done
   cd "$ROOT" || exit
   git rev-parse --git-dir >/dev/null || die "the files to check come from git, so this needs a clone"
-  CPP=() STARLARK=() SHELL_SCRIPTS=() PYTHON=() TYPED_PYTHON=()
+  CPP=() APPLE=() STARLARK=() SHELL_SCRIPTS=() PYTHON=() TYPED_PYTHON=()
   while IFS= read -r -d '' file; do
     [[ -f $file ]] || continue
     case $file in
+      kernels/mps/metal/objects.h | kernels/mps/metal/stand_in/* | *.mm | *.metal) APPLE+=("$file") ;;
       *.cc | *.h | *.cu | *.cuh | *.proto) CPP+=("$file") ;;
       *.bazel | *.bzl | *WORKSPACE) STARLARK+=("$file") ;;
       *.sh | dev | trainctl | .ci/run | tools/gpu_bundle/run | tools/gpu_bundle/trainctl) SHELL_SCRIPTS+=("$file") ;;
@@ -47,6 +48,8 @@ check_cpp() (
   for file in "$@"; do
     [[ $file =~ ^(kernels/cuda/|comm/nccl/|plugins/cuda|tests/cuda/) ]] && ! builds_cuda && continue
     [[ $file =~ ^(comm/mpi/|plugins/mpi) ]] && ! builds_mpi && continue
+    # These are Metal, which check_metal parses.
+    [[ $file == kernels/mps/source/* ]] && continue
     [[ $file == *_macos.* ]] || files+=("$file")
   done
   ((${#files[@]} > 0)) || return 0
@@ -65,6 +68,7 @@ run_linters() {
   local failed=() kind
   prepare_linters "$@"
   on_files CPP clang-format --dry-run --Werror || failed+=(clang-format)
+  on_files APPLE clang-format --dry-run --Werror || failed+=(clang-format)
   # The native-* warnings ask for rules_cc, which Bazel would have to download.
   on_files STARLARK buildifier -mode=check -lint=warn \
     -warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-sh-test,-native-cc-toolchain,-native-cc-toolchain-suite ||
@@ -81,6 +85,8 @@ run_linters() {
   else
     on_files CPP check_cpp || failed+=(clang-tidy)
     on_files CPP check_base_for_macos || failed+=(check-macos)
+    on_files APPLE check_objective_cpp || failed+=(objective-c++)
+    on_files CPP check_metal || failed+=(metal)
   fi
   ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}. ./dev format mends the layout."
   say "lint passed"
@@ -89,6 +95,7 @@ run_linters() {
 run_formatters() {
   prepare_linters "$@"
   on_files CPP clang-format -i
+  on_files APPLE clang-format -i
   on_files STARLARK buildifier
   on_files PYTHON ruff check --quiet --select I --fix-only
   on_files PYTHON ruff format --quiet

@@ -2,13 +2,14 @@
 # The lint of what only a Mac can compile. It finds our own slips, and is no check against Apple's
 # SDK or Metal's compiler: the headers that it reads are stand-ins.
 
-# Parses the Objective-C++ files among the arguments.
+# Parses all the Objective-C++.
 check_objective_cpp() (
   enter_toolchain
   local triple=x86_64-conda-linux-gnu
   clang-22 -x objective-c++ -std=c++20 -fobjc-arc -fobjc-runtime=macosx -fsyntax-only \
     -Wall -Wextra -Werror "--target=$triple" "--gcc-toolchain=$LOCKSTEP_PREFIX" \
-    "--sysroot=$LOCKSTEP_PREFIX/$triple/sysroot" -I. -Ikernels/mps/metal/stand_in "$@"
+    "--sysroot=$LOCKSTEP_PREFIX/$triple/sysroot" -I. -Ikernels/mps/metal/stand_in \
+    kernels/mps/metal/*.mm
 )
 
 # Fails if the Metal source on stdin has what the host's compiler takes and Metal's would not.
@@ -29,8 +30,10 @@ check_metal_dialect() {
   return 1
 }
 
-# Checks the text that the device gives Metal, and that the check can fail.
+# Checks the text that the device gives Metal, and that the check can fail, if any of the files $@
+# goes into that text.
 check_metal() (
+  [[ " $*" == *" kernels/gpu/"* || " $*" == *" kernels/mps/"* ]] || exit 0
   local print=bazel-bin/kernels/mps/print_source which fault
   use_toolchain
   bazel build --noshow_progress --ui_event_filters=-info //kernels/mps:print_source || exit
