@@ -30,7 +30,7 @@ Tensor Asinh(const Tensor& x) {
 
 Tensor PowInTypeOfBase(const Tensor& base, const Tensor& exponent) {
   if (IsFloat(base.dtype())) return Cast(Pow(base, exponent), base.dtype());
-  const Tensor exact = Cast(IntegerPow(base, exponent), base.dtype());
+  Tensor exact = Cast(IntegerPow(base, exponent), base.dtype());
   if (!IsFloat(exponent.dtype())) return exact;
   return Where(Equal(Trunc(exponent), exponent), exact, Cast(Pow(base, exponent), base.dtype()));
 }

@@ -67,10 +67,11 @@ TEST_F(MpsJob, ACnnWithBatchNormAndPoolingGivesTheCpusLosses) {
   constexpr int kImages = 101;
   const std::vector<float> pixels = Samples::Random(kImages * 12, 3).inputs;
   WriteFloats("images.npy", {kImages, 2, 6, 6}, pixels);
-  ExpectTheCpusLosses({"model.layers=[{conv2d: {channels: 4, kernel: 3, padding: 1}}, batch_norm, "
-                       "relu, {max_pool: {kernel: 2}}, {conv2d: {channels: 4, kernel: 2}}, "
-                       "{avg_pool: {kernel: 2}}, flatten, {linear: {features: 3}}]",
-                       "data.train.inputs=images.npy", "data.eval.inputs=images.npy",
+  const std::string layers =
+      "model.layers=[{conv2d: {channels: 4, kernel: 3, padding: 1}}, batch_norm, "
+      "relu, {max_pool: {kernel: 2}}, {conv2d: {channels: 4, kernel: 2}}, "
+      "{avg_pool: {kernel: 2}}, flatten, {linear: {features: 3}}]";
+  ExpectTheCpusLosses({layers, "data.train.inputs=images.npy", "data.eval.inputs=images.npy",
                        "data.eval.targets=train-y.npy", "train.steps=6"},
                       {"cluster.workers=1"});
 }
@@ -128,8 +129,29 @@ TEST_F(MpsJob, ADaemonOffersItsGpuAndIsNotMixedWithAHostThatHasNone) {
   EXPECT_EQ(Status()["workers"][0]["device"], "mps:0");
 }
 
+TEST_F(MpsJob, RanksThatWereStartedAlreadyShareTheGpu) {
+  RunningCommand second(LaunchWith({"train.steps=2"}), OnAMac(SrunTask(1, 2)));
+  EXPECT_EQ(RunTrainctl(LaunchWith({"train.steps=2"}), OnAMac(SrunTask(0, 2))).code, 0);
+  EXPECT_EQ(second.Wait().code, 0);
+  EXPECT_EQ(Status()["workers"][1]["device"], "mps:0");
+  EXPECT_EQ(Status()["backend"], "shm");
+}
+
+TEST_F(MpsJob, AGuestJoinsWithItsGpu) {
+  RunningCommand job(LaunchWith({"cluster.workers=1", kEndless}), OnAMac());
+  job.AwaitStepAfter(0);
+  CommandOptions as_guest = OnAMac();
+  as_guest.program = "traind";
+  const RunningCommand guest({"--join", "run"}, as_guest);
+  ASSERT_TRUE(Eventually([] { return !Events("replan").empty(); })) << guest.err();
+  EXPECT_EQ(RunTrainctl({"stop", "run"}).code, 0);
+  EXPECT_EQ(job.Wait().code, 0);
+  EXPECT_EQ(Status()["workers"][1]["device"], "mps:0");
+}
+
 TEST_F(MpsJob, IsRefusedOffAMac) {
-  WriteTestFile("job.yaml", absl::StrReplaceAll(ReadText("job.yaml"), {{"workers: 2", "device: mps"}}));
+  WriteTestFile("job.yaml",
+                absl::StrReplaceAll(ReadText("job.yaml"), {{"workers: 2", "device: mps"}}));
   for (const CommandOptions& options : {OffAMac(), OnAMac({{"EMULATED_METAL", "none"}})}) {
     const CommandResult result = RunTrainctl(LaunchWith(), options);
     EXPECT_EQ(result.code, 2);
@@ -142,9 +164,8 @@ TEST_F(MpsJob, IsRefusedOffAMac) {
 // Each replacement fails at the same step, which is what ends a job.
 TEST_F(MpsJob, AFailedCommandBufferEndsItWithMetalsText) {
   TrainOnGpu({"cluster.workers=1", "train.steps=1"});  // Its rates are then known.
-  const CommandResult result =
-      RunTrainctl(LaunchWith({"cluster.workers=1", kEndless, "--fresh"}),
-                  OnAMac({{"EMULATED_METAL_FAILURE", "40"}}));
+  const CommandResult result = RunTrainctl(LaunchWith({"cluster.workers=1", kEndless, "--fresh"}),
+                                           OnAMac({{"EMULATED_METAL_FAILURE", "40"}}));
   EXPECT_EQ(result.code, 1);
   EXPECT_THAT(result.err, HasSubstr("Caused GPU Timeout Error"));
   EXPECT_GT(Events("step").size(), 0);
