@@ -79,7 +79,7 @@ def test_a_number_fills_the_rows_that_a_tensor_names(shape):
     assert not x.any()
     product = (lockstep.ones(*shape, requires_grad=True) * x).sum()
     x[lockstep.tensor([0])] = 1
-    with pytest.raises(Exception, match="in place|in-place"):
+    with pytest.raises(lockstep.Error, match=r"in.place"):
         product.backward()
 
 
