@@ -114,10 +114,7 @@ int64_t LastStep() {
 }
 
 int CountInLog(const std::string& text) {
-  const std::string log = ReadText("run/logs/coordinator.log");
-  int count = 0;
-  for (size_t at = log.find(text); at != std::string::npos; at = log.find(text, at + 1)) ++count;
-  return count;
+  return Occurrences(ReadText("run/logs/coordinator.log"), text);
 }
 
 std::vector<int> ProcessesLeft() {

@@ -14,6 +14,12 @@ std::string ReadText(const std::string& name) {
   return text.str();
 }
 
+int Occurrences(const std::string& text, const std::string& part) {
+  int count = 0;
+  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
 bool Exists(const std::string& name) { return std::filesystem::exists(TestPath(name)); }
 
 std::map<std::string, std::string> ReadFolder(const std::string& folder) {

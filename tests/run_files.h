@@ -10,6 +10,7 @@ namespace lockstep {
 
 // Empty if there is no such file.
 std::string ReadText(const std::string& name);
+int Occurrences(const std::string& text, const std::string& part);
 bool Exists(const std::string& name);
 // The contents of every file under a folder, by relative path.
 std::map<std::string, std::string> ReadFolder(const std::string& folder);

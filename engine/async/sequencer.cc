@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/base/rounding.h"
+
 namespace lockstep {
 
 Sequencer::Sequencer(int replicas, int64_t most_staleness, int64_t first_step, int64_t last_step)
@@ -18,7 +20,7 @@ Sequencer::Sequencer(int replicas, int64_t most_staleness, int64_t first_step, i
 
 void Sequencer::EndEarly() {
   const int64_t replicas = std::ssize(work_);
-  last_ = (promised_ + replicas - 1) / replicas * replicas;
+  last_ = RoundUp(promised_, replicas);
 }
 
 int64_t Sequencer::Promise() { return promised_ < last_ ? ++promised_ : 0; }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "kernels/base/error.h"
+#include "kernels/base/number_text.h"
 #include "kernels/base/philox.h"
 
 namespace lockstep {
@@ -49,8 +50,8 @@ ImageTransform::ImageTransform(const StoredArray& images, const DataConfig& conf
   for (size_t count : {normalize.mean.size(), normalize.std.size()}) {
     if (count != 1 && count != channels) {
       throw BadInput(images.path, ": data.normalize has ", count, " values, but these images have ",
-                     channels, channels == 1 ? " channel" : " channels", ": they are ",
-                     ToString(images.shape), ", read as [N,H,W] or [N,C,H,W]");
+                     Counted(channels, "channel"), ": they are ", ToString(images.shape),
+                     ", read as [N,H,W] or [N,C,H,W]");
     }
   }
   const size_t groups = std::max(normalize.mean.size(), normalize.std.size());

@@ -9,6 +9,7 @@
 
 #include "engine/formats/stored_array.h"
 #include "kernels/base/error.h"
+#include "kernels/base/rounding.h"
 #include "nlohmann/json.hpp"
 
 namespace lockstep {
@@ -175,7 +176,7 @@ std::string FormatSafetensorsHeader(const SafetensorsEntries& entries) {
                     "]}");
   }
   json += "}";
-  json.resize((json.size() + 7) / 8 * 8, ' ');
+  json.resize(RoundUp(std::ssize(json), 8), ' ');
   return json;
 }
 

@@ -6,6 +6,7 @@
 #include "engine/onnx/operators.h"
 #include "engine/ops/composed.h"
 #include "engine/ops/indexing.h"
+#include "kernels/base/rounding.h"
 
 namespace lockstep {
 namespace {
@@ -150,7 +151,7 @@ Tensors SplitUp(const OnnxCall& c) {
   const int64_t total = c[0].size(axis);
   const int64_t count = std::max(c.node.output_size(), 1);
   return Split(c[0], axis,
-               c.List("split", 1).value_or(EqualParts(total, (total + count - 1) / count, count)));
+               c.List("split", 1).value_or(EqualParts(total, DivideUp(total, count), count)));
 }
 
 Tensors SplitToSequence(const OnnxCall& c) {
@@ -159,7 +160,7 @@ Tensors SplitToSequence(const OnnxCall& c) {
   const int64_t total = c[0].size(axis);
   const int64_t size = c.Has(1) ? c.Known(1)[0] : 1;
   if (size < 1) throw BadInput("its parts must not be empty");
-  Tensors parts = Split(c[0], axis, EqualParts(total, size, (total + size - 1) / size));
+  Tensors parts = Split(c[0], axis, EqualParts(total, size, DivideUp(total, size)));
   for (Tensor& part : parts)
     part = c.Has(1) || c.Int("keepdims", 1) != 0 ? part : Squeeze(part, axis);
   return parts;

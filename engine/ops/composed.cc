@@ -9,8 +9,6 @@
 namespace lockstep {
 namespace {
 
-Tensor AsReal(const Tensor& x) { return Cast(x, std::max(x.dtype(), DType::kF32)); }
-
 // It turns the order of the values around, and is its own inverse.
 Tensor Mirrored(const Tensor& x) {
   if (x.dtype() == DType::kBool) return LogicalNot(x);
@@ -203,6 +201,8 @@ Tensor Standardize(const Tensor& x, const Axes& axes, double epsilon) {
   const Tensor centered = x - Mean(x, axes, KeepAxes::kYes);
   return centered / Sqrt(Mean(Square(centered), axes, KeepAxes::kYes) + epsilon);
 }
+
+Tensor AsReal(const Tensor& x) { return Cast(x, std::max(x.dtype(), DType::kF32)); }
 
 Axes AxesBetween(int64_t first, int64_t end) {
   Axes axes(std::max<int64_t>(end - first, 0));

@@ -43,4 +43,7 @@ Tensor Standardize(const Tensor& x, const Axes& axes, double epsilon);
 // From `first` up to, but without, `end`.
 Axes AxesBetween(int64_t first, int64_t end);
 
+// In f32, unless it is in f64.
+Tensor AsReal(const Tensor& x);
+
 }  // namespace lockstep

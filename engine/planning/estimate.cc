@@ -6,6 +6,7 @@
 
 #include "engine/optim/optimizer.h"
 #include "engine/passes/bucket.h"
+#include "kernels/base/rounding.h"
 #include "proto/machine.pb.h"
 
 namespace lockstep {
@@ -139,7 +140,7 @@ class Estimator {
                                         std::optional<int64_t> micro_batch) {
     if (micro_batch) return profiler.Profile(mesh.tensor, std::min(*micro_batch, batch), 1);
     if (profiler.has_batch_norm()) return profiler.Profile(mesh.tensor, batch, mesh.data);
-    return profiler.Profile(mesh.tensor, (batch + mesh.data - 1) / mesh.data, 1);
+    return profiler.Profile(mesh.tensor, DivideUp(batch, mesh.data), 1);
   }
 
   double narrowing() const { return bf16_ ? 0.5 : 1; }

@@ -14,6 +14,7 @@
 #include "engine/training/loaded_plan.h"
 #include "kernels/base/error.h"
 #include "kernels/base/number_text.h"
+#include "kernels/base/rounding.h"
 #include "kernels/devices.h"
 #include "proto/machine.pb.h"
 #include "proto/plan.pb.h"
@@ -129,9 +130,9 @@ int64_t Planner::RuntimeBytes(const Layout& layout, const Workforce& workforce) 
   if (!UsesHostMemory(device_))
     return (workforce.workers > 1 && workforce.uses_nccl ? 2048 : 512) * kMebibyte;
   // The loader holds two of a replica's shares of a step, and two passes of an evaluation.
-  const int64_t share = (job_.batch + layout.mesh.data - 1) / layout.mesh.data;
+  const int64_t share = DivideUp(job_.batch, layout.mesh.data);
   const int64_t pass = std::min(layout.micro_batch.value_or(share), job_.batch);
-  const int64_t loaded = 2 * ((share + pass - 1) / pass * pass + pass) * job_.sample_bytes;
+  const int64_t loaded = 2 * (RoundUp(share, pass) + pass) * job_.sample_bytes;
   const int64_t for_compute = device_ == "cpu" ? 3 * workforce.threads : 256;
   return (47 + for_compute) * kMebibyte + job_.data_bytes + loaded +
          profiler_->ServerBytes(job_.recipe.sync, layout.mesh.data);
@@ -157,7 +158,7 @@ std::vector<Parallelism> Planner::Meshes(const Workforce& workforce, const Layou
 std::vector<std::optional<int64_t>> Planner::MicroBatches(int replicas) const {
   std::vector<std::optional<int64_t>> sizes = {job_.recipe.micro_batch};
   if (job_.recipe.micro_batch || profiler_->has_batch_norm()) return sizes;
-  for (int64_t size = (job_.batch + replicas - 1) / replicas; size > 1;)
+  for (int64_t size = DivideUp(job_.batch, replicas); size > 1;)
     sizes.emplace_back(size = (size + 1) / 2);
   return sizes;
 }
@@ -256,7 +257,7 @@ std::vector<SyncOption> Planner::SyncOptions(const Layout& chosen, const Workfor
   const Parallelism mesh = {.data = workforce.workers, .recompute = chosen.mesh.recompute};
   std::optional<int64_t> micro_batch = job_.recipe.micro_batch;
   if (chosen.micro_batch && !micro_batch)
-    micro_batch = std::min(*chosen.micro_batch, (job_.batch + mesh.data - 1) / mesh.data);
+    micro_batch = std::min(*chosen.micro_batch, DivideUp(job_.batch, mesh.data));
   for (const SyncConfig& sync : std::initializer_list<SyncConfig>{
            AllReduceConfig{}, AllReduceConfig{.bf16 = true}, PowerSgdConfig{}, OneBitConfig{},
            BlockMomentumConfig{}, DilocoConfig{}, AsyncConfig{}}) {
@@ -332,11 +333,10 @@ void Planner::Refuse(const std::vector<Layout>& candidates, const Workforce& wor
     advice = absl::StrCat("It would fit on ", more, " workers with ", limit, " each");
     break;
   }
-  const int64_t mebibytes = (least->peak_bytes + kMebibyte - 1) / kMebibyte;
-  throw BadInput("the job fits no layout of ", workforce.workers,
-                 workforce.workers == 1 ? " worker" : " workers", " with ", limit,
-                 " each. The least that would do is ", mebibytes, "MiB, with ", ToString(*least),
-                 ". ", advice);
+  const int64_t mebibytes = DivideUp(least->peak_bytes, kMebibyte);
+  throw BadInput("the job fits no layout of ", Counted(workforce.workers, "worker"), " with ",
+                 limit, " each. The least that would do is ", mebibytes, "MiB, with ",
+                 ToString(*least), ". ", advice);
 }
 
 std::string ToString(const Layout& layout) {

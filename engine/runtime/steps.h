@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/graph/section.h"
+#include "kernels/base/rounding.h"
 #include "kernels/buffer.h"
 #include "kernels/kernel_spec.h"
 
@@ -78,8 +79,6 @@ struct StepList {
   std::vector<Step> steps;
 };
 
-constexpr int64_t AlignBuffer(int64_t bytes) {
-  return (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
-}
+constexpr int64_t AlignBuffer(int64_t bytes) { return RoundUp(bytes, kBufferAlignment); }
 
 }  // namespace lockstep

@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "engine/ops/ops.h"
+#include "kernels/base/rounding.h"
 
 namespace lockstep {
 
 void FlatLayout::Append(const std::string& name, const Shape& shape) {
   entries_[name] = {shape, used_};
   order_.push_back(name);
-  used_ += (NumElements(shape) + unit_ - 1) / unit_ * unit_;
+  used_ += RoundUp(NumElements(shape), unit_);
 }
 
 Tensor FlatLayout::JoinRange(const Source& source, int64_t begin, int64_t end,

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/tensor/tensor.h"
+#include "kernels/base/rounding.h"
 
 namespace lockstep {
 
@@ -19,7 +20,7 @@ class FlatLayout {
   void Append(const std::string& name, const Shape& shape);
 
   int64_t used() const { return used_; }  // Where the next would start.
-  int64_t stripe() const { return (used_ / unit_ + stripes_ - 1) / stripes_ * unit_; }
+  int64_t stripe() const { return DivideUp(used_ / unit_, stripes_) * unit_; }
   int64_t size() const { return stripe() * stripes_; }
 
   using Source = std::function<Tensor(const std::string& name)>;

@@ -4,6 +4,7 @@
 
 #include "engine/ops/placement_ops.h"
 #include "engine/sync/bf16_sums.h"
+#include "kernels/base/rounding.h"
 
 namespace lockstep {
 namespace {
@@ -32,7 +33,7 @@ SampleRange SyncMethod::ShareApart(int64_t batch, int replica) const {
   const int64_t most = synced_.has_batch_norm && !synced_.micro_batch ? batch / 2 : batch;
   const auto sharers = static_cast<int>(std::clamp<int64_t>(most, 1, synced_.replicas));
   if (replica >= sharers) return {};
-  const Bounds units((batch + unit - 1) / unit, sharers);
+  const Bounds units(DivideUp(batch, unit), sharers);
   return {std::min(batch, units[replica] * unit), std::min(batch, units[replica + 1] * unit)};
 }
 

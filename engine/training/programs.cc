@@ -7,6 +7,7 @@
 #include "engine/passes/bucket.h"
 #include "engine/sync/server_ports.h"
 #include "kernels/base/error.h"
+#include "kernels/base/rounding.h"
 #include "proto/plan.pb.h"
 
 namespace lockstep {
@@ -30,7 +31,7 @@ Round SharedRound(int64_t batch, int replica, int replicas) {
 // A replica runs consecutive micro-batches. It idles first, for as long as its peers need it to.
 std::vector<Round> MicroBatchRounds(int64_t batch, int64_t size, int replica,
                                     const Parallelism& mesh) {
-  const int64_t count = (batch + size - 1) / size;
+  const int64_t count = DivideUp(batch, size);
   const Bounds bounds(count, mesh.data);
   const int64_t own = bounds[replica + 1] - bounds[replica];
   const int64_t least = mesh.shard == Shard::kAll ? bounds[1] : 1;
@@ -47,7 +48,7 @@ std::vector<Round> MicroBatchRounds(int64_t batch, int64_t size, int replica,
 // Replicas take turns, so that each round of them all has consecutive micro-batches. Those that
 // have none left idle in the last.
 std::vector<Round> RoundsInTurn(int64_t batch, int64_t size, int replica, int replicas) {
-  const int64_t count = (batch + size - 1) / size;
+  const int64_t count = DivideUp(batch, size);
   std::vector<Round> rounds;
   for (int64_t i = replica; i - replica < count; i += replicas) {
     const int64_t end = std::min((i + 1) * size, batch);
@@ -62,7 +63,7 @@ std::vector<Round> RoundsApart(const SampleRange& share, int64_t size) {
   std::vector<Round> rounds;
   for (int64_t begin = share.begin; begin < share.end; begin += size) {
     const int64_t end = std::min(begin + size, share.end);
-    rounds.push_back({begin, end, end - begin, begin, (share.end - end + size - 1) / size});
+    rounds.push_back({begin, end, end - begin, begin, DivideUp(share.end - end, size)});
   }
   return rounds;
 }
@@ -277,7 +278,7 @@ class ProgramBuilder {
         graphs_apart_ ? RoundsApart(share, size) : RoundsOf(Phase::kTrain, batch, at.replica);
     const StagePasses& full = graphs.Passes(Phase::kTrain, size, at.part)[at.stage];
     const auto update = [&] {
-      return graphs.Update(full, at, (batch + size - 1) / size,
+      return graphs.Update(full, at, DivideUp(batch, size),
                            is_compressed || graphs_apart_ ? method.Hooks() : UpdateHooks());
     };
     const int begin =

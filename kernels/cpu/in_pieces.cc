@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/base/rounding.h"
 #include "kernels/cpu/onednn/bf16.h"
 #include "kernels/cpu/simd/operands.h"
 #include "kernels/cpu/simd/parallel_for.h"
@@ -158,7 +159,7 @@ class KernelInPieces final : public Kernel {
     const int64_t piece_floats = std::max(kPieceBytes / SizeOf(DType::kF32), 2 * whole_floats);
     const int64_t fitting = piece_floats * runs * run_ / split_floats;
     length_ = std::clamp<int64_t>(fitting, 1, (run_ + 1) / 2);
-    pieces_in_run_ = (run_ + length_ - 1) / length_;
+    pieces_in_run_ = DivideUp(run_, length_);
     pieces_ = runs * pieces_in_run_;
     parts_ = sum_floats_ > 0 ? std::min(pieces_, kMostSumParts) : pieces_;
     threads_ = ThreadsFor(threads, split_floats);

@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "kernels/base/rounding.h"
 #include "kernels/cpu/simd/operands.h"
 #include "kernels/cpu/simd/parallel_for.h"
 
@@ -15,7 +16,7 @@ struct Runs {
   int64_t extent = 0;
   int64_t length = extent;
 
-  int64_t count() const { return (extent + length - 1) / length; }
+  int64_t count() const { return DivideUp(extent, length); }
   bool IsShort(int64_t run) const { return (run + 1) * length > extent; }
   int64_t Length(bool is_short) const { return is_short ? extent % length : length; }
   void Halve() { length = RoundUp((length + 1) / 2, kBufferAlignment / SizeOf(DType::kF32)); }

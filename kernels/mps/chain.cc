@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/base/rounding.h"
 #include "kernels/gpu/plan/binding.h"
 #include "kernels/gpu/plan/images.h"
 #include "kernels/layouts.h"
@@ -75,7 +76,7 @@ void Chain::AddDeepProduct(const Matrices& a, const Matrices& b, const Matrices&
                            const Operand& result) {
   const Matrices flipped = {b.count, b.columns, b.rows, !b.by_columns, b.pitch, b.step};
   const gpu::DeepProductArgs shapes = {StackOf(a), StackOf(flipped), StackOf(y)};
-  const int64_t tiles = gpu::DivideUp(y.rows, gpu::kTile) * gpu::DivideUp(y.columns, gpu::kTile);
+  const int64_t tiles = DivideUp(y.rows, gpu::kTile) * DivideUp(y.columns, gpu::kTile);
   Launch({.blocks = y.count * tiles, .shared_bytes = gpu::kTileSharedBytes},
          [shapes, first = Input(0), second = Input(1), result](const Call& call) {
            gpu::DeepProductArgs args = shapes;

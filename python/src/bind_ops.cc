@@ -14,8 +14,6 @@
 namespace lockstep::python {
 namespace {
 
-Tensor AsReal(const Tensor& x) { return Cast(x, std::max(x.dtype(), DType::kF32)); }
-
 Tensor Negative(const Tensor& x) {
   if (x.dtype() == DType::kBool) throw BadInput("a bool has no negative. Use ~");
   return -x;

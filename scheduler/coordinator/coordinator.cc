@@ -151,7 +151,7 @@ void Coordinator::Train(const proto::Command::Train& start) {
   if (start.takes_no_step()) {
     Announce(start.is_unsaved() ? absl::StrCat("Saving step ", start.after_step()) : "");
   } else {
-    Announce(absl::StrCat("Going on with ", ranks_, ranks_ == 1 ? " worker" : " workers"));
+    Announce(absl::StrCat("Going on with ", Counted(ranks_, "worker")));
     waiting_since_.reset();
     status_.state = JobState::kRunning;
   }

@@ -7,6 +7,7 @@
 
 #include "absl/strings/escaping.h"
 #include "kernels/base/error.h"
+#include "kernels/base/number_text.h"
 #include "kernels/base/os/signals.h"
 #include "scheduler/host/host_workers.h"
 #include "scheduler/host/local_layout.h"

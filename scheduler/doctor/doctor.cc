@@ -8,6 +8,7 @@
 #include "comm/testing/check_collectives.h"
 #include "comm/testing/ranks.h"
 #include "kernels/base/error.h"
+#include "kernels/base/number_text.h"
 #include "kernels/devices.h"
 #include "kernels/testing/check.h"
 #include "kernels/testing/table_run.h"
@@ -69,13 +70,12 @@ CheckResult CheckBackEnd(std::string_view name, std::string_view kind, int ranks
   const auto open = [&](int rank) {
     return OpenDevice(kind, {.threads = 1, .index = rank % devices});
   };
-  return Attempt(absl::StrCat(name, "/", kind, "/", ranks, ranks == 1 ? " rank" : " ranks"), 0,
-                 [&] {
-                   RunOnDevices(name, ranks, open, [](Communicator& communicator, Device* device) {
-                     CheckCollectives(communicator, *device);
-                   });
-                   return "";
-                 });
+  return Attempt(absl::StrCat(name, "/", kind, "/", Counted(ranks, "rank")), 0, [&] {
+    RunOnDevices(name, ranks, open, [](Communicator& communicator, Device* device) {
+      CheckCollectives(communicator, *device);
+    });
+    return "";
+  });
 }
 
 Finding ExamineBackEnd(std::string_view name, bool thorough) {

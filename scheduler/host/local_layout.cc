@@ -5,13 +5,10 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/base/number_text.h"
 #include "kernels/base/os/cpus.h"
 
 namespace lockstep {
-
-std::string Counted(int count, std::string_view noun) {
-  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
-}
 
 LocalLayout ChooseLocalLayout(std::optional<int> workers, std::optional<int> threads) {
   return ChooseLocalLayout(workers, threads, UsableCpus(), AllowedCpusByNode());

@@ -25,8 +25,6 @@ LocalLayout ChooseLocalLayout(std::optional<int> workers, std::optional<int> thr
 // The same, for the CPUs that this process may use.
 LocalLayout ChooseLocalLayout(std::optional<int> workers, std::optional<int> threads);
 
-// "2 workers"
-std::string Counted(int count, std::string_view noun);
 // "2 workers with 4 threads each, on 8 usable CPUs"
 std::string ToString(const LocalLayout& layout);
 

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "kernels/base/os/network.h"
+#include "kernels/base/rounding.h"
 #include "scheduler/job/engine_configs.h"
 #include "scheduler/job/yaml_tree.h"
 
@@ -43,8 +44,7 @@ void CompleteLlama(proto::Model::Llama& llama, const Origins& origins) {
                           ", must be a multiple of \"model.kv_heads\", ", llama.kv_heads());
   }
   constexpr int32_t kMultiple = 256;
-  if (!llama.has_hidden())
-    llama.set_hidden((8 * llama.width() / 3 + kMultiple - 1) / kMultiple * kMultiple);
+  if (!llama.has_hidden()) llama.set_hidden(RoundUp(8 * llama.width() / 3, kMultiple));
 }
 
 void CompletePretrained(proto::Model::Pretrained& model, const Origins& origins) {

@@ -33,7 +33,7 @@ train:
   batch: 8  # Rows in a step, whatever the number of workers.
   epochs: 3
   clip_norm: 1
-  precision: f32  # bf16 is faster on a GPU.
+  precision: f32  # Or bf16, for mixed precision.
 
 optimizer: {type: adamw, lr: 2e-4}
 schedule: {type: cosine, warmup: 10}
@@ -55,7 +55,7 @@ train:
   batch: 32  # Texts in a step, whatever the number of workers.
   epochs: 3
   clip_norm: 1
-  precision: f32  # bf16 is faster on a GPU.
+  precision: f32  # Or bf16, for mixed precision.
 
 optimizer: {type: adamw, lr: 5e-5}
 schedule: {type: linear, warmup: 10}
@@ -77,7 +77,7 @@ data:
 train:
   batch: 32  # Pictures in a step, whatever the number of workers.
   epochs: 3
-  precision: f32  # bf16 is faster on a GPU.
+  precision: f32  # Or bf16, for mixed precision.
 
 optimizer: {type: adamw, lr: 2e-4}
 schedule: {type: cosine}
@@ -103,7 +103,7 @@ train:
   steps: 2000
   eval_every: 250
   clip_norm: 1
-  precision: f32  # bf16 is faster on a GPU.
+  precision: f32  # Or bf16, for mixed precision.
 
 optimizer: {type: adamw, lr: 1e-3, betas: [0.9, 0.95]}
 schedule: {type: cosine, warmup: 100, final_lr: 1e-4}

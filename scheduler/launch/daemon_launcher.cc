@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "kernels/base/number_text.h"
 #include "kernels/base/os/process.h"
 #include "kernels/base/os/signals.h"
 #include "scheduler/coordinator/awake_clock.h"

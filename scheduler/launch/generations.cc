@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernels/base/file/atomic_file.h"
+#include "kernels/base/number_text.h"
 #include "scheduler/checkpoint/handover.h"
 #include "scheduler/host/local_layout.h"
 

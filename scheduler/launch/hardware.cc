@@ -1,5 +1,6 @@
 #include "scheduler/launch/hardware.h"
 
+#include "kernels/base/number_text.h"
 #include "kernels/devices.h"
 #include "scheduler/host/local_layout.h"
 #include "scheduler/job/job_rules.h"

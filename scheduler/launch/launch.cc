@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "kernels/base/number_text.h"
 #include "kernels/base/os/process.h"
 #include "kernels/base/os/terminal.h"
 #include "scheduler/host/local_layout.h"

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "comm/transports.h"
+#include "kernels/base/number_text.h"
 #include "kernels/base/os/cpus.h"
 #include "scheduler/host/local_layout.h"
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "comm/transports.h"
+#include "kernels/base/number_text.h"
 #include "kernels/devices.h"
 #include "scheduler/coordinator/awake_clock.h"
 #include "scheduler/host/environment.h"

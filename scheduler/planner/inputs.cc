@@ -9,6 +9,7 @@
 #include "kernels/base/error.h"
 #include "kernels/base/file/glob.h"
 #include "kernels/base/file/mapped_file.h"
+#include "kernels/base/rounding.h"
 #include "scheduler/job/engine_configs.h"
 #include "scheduler/planner/job_model.h"
 
@@ -20,7 +21,7 @@ constexpr int64_t kBlockBytes = int64_t{64} << 10;
 // It reads through a buffer, since mapped pages would count as the worker's memory.
 proto::Work::Input Fingerprint(const std::string& path, int64_t files) {
   const auto size = static_cast<int64_t>(MapFile(path).bytes.size());
-  const int64_t blocks = (size + kBlockBytes - 1) / kBlockBytes;
+  const int64_t blocks = DivideUp(size, kBlockBytes);
   const int64_t taken =
       std::min(blocks, std::max<int64_t>(kChecksumBytes / kBlockBytes / files, 2));
   std::ifstream file(path, std::ios::binary);

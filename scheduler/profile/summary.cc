@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "kernels/base/number_text.h"
 
 namespace lockstep {
 namespace {
@@ -129,11 +130,10 @@ ProfileSummary Summarize(std::span<const proto::Profile> profiles) {
 std::string ProfileText(const ProfileSummary& summary) {
   const auto& [step, kernels, collectives, data] = summary.seconds;
   const std::string head = absl::StrFormat(
-      "Profile of %d step%s: %.3f ms each. Kernels take %.1f%%, waiting for collectives %.1f%%, "
-      "and "
+      "Profile of %s: %.3f ms each. Kernels take %.1f%%, waiting for collectives %.1f%%, and "
       "waiting for data %.1f%%.\n",
-      summary.steps, summary.steps == 1 ? "" : "s", 1e3 * step, 100 * kernels / step,
-      100 * collectives / step, 100 * data / step);
+      Counted(summary.steps, "step"), 1e3 * step, 100 * kernels / step, 100 * collectives / step,
+      100 * data / step);
   return head + TableOf("Op", summary.by_op, step) + TableOf("Module", summary.by_module, step) +
          TableOf("Kernel", summary.by_kernel, step);
 }

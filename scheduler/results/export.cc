@@ -8,6 +8,7 @@
 #include "engine/text/text_encoder.h"
 #include "kernels/base/file/atomic_file.h"
 #include "kernels/base/os/process.h"
+#include "kernels/base/rounding.h"
 #include "scheduler/results/hf_configs.h"
 
 namespace lockstep {
@@ -90,7 +91,7 @@ class Exporter {
     const int64_t columns = types_.at(name).shape[1];
     const int64_t row_bytes = columns * SizeOf(DType::kF32);
     const int64_t first = offset / row_bytes;
-    const int64_t end = (offset + std::ssize(to) + row_bytes - 1) / row_bytes;
+    const int64_t end = DivideUp(offset + std::ssize(to), row_bytes);
     std::vector<float> rows = ReadFloats(name, first * columns, (end - first) * columns);
     MergeAdapter(run_.model().lora().value(),
                  ReadFloats(down, 0, NumElements(types_.at(down).shape)),

@@ -25,12 +25,6 @@ CommandOptions UnderMpirun(int ranks, const std::string& binding = "none") {
                    "--mca", "pml", "ob1", "--mca", "btl", "self,sm", "-np", absl::StrCat(ranks)}};
 }
 
-int Occurrences(const std::string& text, const std::string& part) {
-  int count = 0;
-  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
-  return count;
-}
-
 class Mpirun : public JobTest {};
 
 TEST_F(Mpirun, EveryBackEndGivesTheLocalLossesAndTheSameBits) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/base/rounding.h"
 #include "kernels/cpu/direct/batch_norm_rows.h"
 #include "kernels/cpu/simd/operands.h"
 #include "kernels/cpu/simd/parallel_for.h"

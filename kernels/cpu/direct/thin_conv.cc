@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/base/rounding.h"
 #include "kernels/cpu/simd/operands.h"
 #include "kernels/cpu/simd/parallel_for.h"
 #include "kernels/cpu/simd/routines.h"

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/base/rounding.h"
 #include "kernels/cpu/direct/winograd_transforms.h"
 #include "kernels/cpu/simd/parallel_for.h"
 #include "kernels/cpu/simd/routines.h"
@@ -26,8 +27,8 @@ int64_t CountTiles(const WindowedImages& images) {
 
 // The size of the fewest blocks that hold this many tiles.
 int64_t EvenBlock(int64_t tiles) {
-  const int64_t blocks = (tiles + kBlockTiles - 1) / kBlockTiles;
-  return (tiles + blocks - 1) / blocks;
+  const int64_t blocks = DivideUp(tiles, kBlockTiles);
+  return DivideUp(tiles, blocks);
 }
 
 // The layout of 16 matrices, apart from their address.
@@ -120,7 +121,7 @@ class WinogradConv final : public Kernel {
   int64_t width_ = BestRoutines().panel_width;
   int64_t panels_ = images_.out_channels / width_;
   // Every block reads all the filters, so blocks are as full as an even share allows.
-  int64_t grain_ = EvenBlock((CountTiles(images_) + threads_ - 1) / threads_);
+  int64_t grain_ = EvenBlock(DivideUp(CountTiles(images_), threads_));
   MatrixStack filters_ = MatrixStack::Panels(images_.channels, images_.out_channels);
   MatrixStack inputs_ = MatrixStack::RowMajor(kBlockTiles, images_.channels);
   MatrixStack products_ = MatrixStack::Panels(kBlockTiles, images_.out_channels);
@@ -221,7 +222,7 @@ class WinogradWeightGrad final : public Kernel {
   int64_t slices_ = std::gcd(threads_, std::max<int64_t>(images_.out_channels / kLeastSlice, 1));
   int64_t parts_ = std::min(threads_ / slices_ * PartsEach(), CountTiles(images_));
   MatrixStack inputs_ = MatrixStack::RowMajor(kBlockTiles, images_.channels);
-  MatrixStack grads_ = MatrixStack::Panels(kBlockTiles, (panels_ + slices_ - 1) / slices_ * width_);
+  MatrixStack grads_ = MatrixStack::Panels(kBlockTiles, DivideUp(panels_, slices_) * width_);
   std::vector<float> zeros_ = std::vector<float>(std::max(images_.channels, images_.out_channels));
 };
 

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "kernels/base/error.h"
+#include "kernels/base/rounding.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -17,7 +18,7 @@ struct Span {
 // One of `parts` even pieces, in whole cache lines.
 Span PieceOf(int64_t length, int64_t part, int64_t parts) {
   constexpr int64_t kLine = kBufferAlignment / sizeof(float);
-  const int64_t lines = (length + kLine - 1) / kLine;
+  const int64_t lines = DivideUp(length, kLine);
   const auto bound = [&](int64_t i) { return std::min(length, lines * i / parts * kLine); };
   return {bound(part), bound(part + 1) - bound(part)};
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kernels/base/error.h"
+#include "kernels/base/rounding.h"
 #include "kernels/cpu/onednn/bf16.h"
 #include "kernels/cpu/onednn/kernels.h"
 #include "kernels/cpu/simd/kernels.h"

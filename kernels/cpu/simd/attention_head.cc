@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "kernels/base/rounding.h"
 #include "kernels/cpu/simd/operands.h"
 
 namespace lockstep::cpu {

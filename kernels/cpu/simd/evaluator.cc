@@ -3,6 +3,7 @@
 #include <memory>
 #include <utility>
 
+#include "kernels/base/rounding.h"
 #include "kernels/cpu/simd/operands.h"
 #include "kernels/host_device.h"
 

@@ -11,8 +11,6 @@
 // Small things that several kernels do with their operands.
 namespace lockstep::cpu {
 
-constexpr int64_t RoundUp(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
-
 inline void RequireF32(std::string_view kernel, const TensorDesc& operand) {
   if (operand.dtype == DType::kF32) return;
   throw BadInput("the cpu device has no ", kernel, " for ", NameOf(operand.dtype),

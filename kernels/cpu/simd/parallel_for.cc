@@ -8,6 +8,8 @@
 #include <optional>
 #include <span>
 
+#include "kernels/base/rounding.h"
+
 namespace lockstep::cpu::internal {
 namespace {
 
@@ -52,7 +54,7 @@ std::span<Backlog> Backlogs(int count) {
 void ShareInTeam(int threads, int64_t count, int64_t grain, RangeFunction function,
                  const void* body) {
   constexpr int64_t kMostPiecesEach = 32;
-  const int64_t grains = (count + grain - 1) / grain;
+  const int64_t grains = DivideUp(count, grain);
   const auto pieces = static_cast<int32_t>(std::min(grains, kMostPiecesEach * threads));
   const int owners = std::min(threads, pieces);
   const std::span<Backlog> backlogs = Backlogs(owners);

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "kernels/base/philox.h"
+#include "kernels/base/rounding.h"
 #include "kernels/cpu/simd/kernels.h"
 #include "kernels/cpu/simd/operands.h"
 #include "kernels/cpu/simd/parallel_for.h"
@@ -51,7 +52,7 @@ class RandomKernel final : public Kernel {
   void FillRow(PhiloxStream stream, uint64_t number, int64_t count, Draws& draws, Block out) const {
     if (dtype_ == DType::kF32 && tiling_.column_stride(1) == 1) {
       const auto skipped = static_cast<int64_t>(number % 4);
-      BestRoutines().random(stream, number / 4, (skipped + count + 3) / 4, draws.data());
+      BestRoutines().random(stream, number / 4, DivideUp(skipped + count, 4), draws.data());
       CopyBlock({draws.data() + skipped}, out, 1, count, sizeof(float));
       return;
     }

@@ -4,12 +4,14 @@
 #include <numeric>
 #include <utility>
 
+#include "kernels/base/rounding.h"
+
 namespace lockstep::cpu {
 namespace {
 
 // Makes the loop take `step` of its iterations at a time.
 void Coarsen(Loop& loop, int64_t step) {
-  loop.size = (loop.size + step - 1) / step;
+  loop.size = DivideUp(loop.size, step);
   for (int64_t& stride : loop.strides) stride *= step;
 }
 

@@ -7,6 +7,7 @@
 
 #include "kernels/base/error.h"
 #include "kernels/base/os/library.h"
+#include "kernels/base/rounding.h"
 #include "kernels/cuda/emulator/emulator.h"
 #include "kernels/cuda/emulator/state.h"
 #include "kernels/cuda/libraries/dnn_plan.h"
@@ -189,7 +190,7 @@ std::optional<DnnPlan> BuildDnnPlan(Handles& /*handles*/, const KernelSpec& spec
     const Shape& q = spec.inputs[1].shape;
     const int64_t keys = spec.inputs[2].shape[2];
     // As cuDNN asks: bf16 scores, in tiles of 64 by 128.
-    workspace_bytes = 2 * q[0] * q[1] * ((q[2] + 63) / 64 * 64) * ((keys + 127) / 128 * 128);
+    workspace_bytes = 2 * q[0] * q[1] * RoundUp(q[2], 64) * RoundUp(keys, 128);
   }
   return DnnPlan{
       workspace_bytes,

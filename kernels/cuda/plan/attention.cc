@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/base/rounding.h"
 #include "kernels/cuda/plan/dnn_steps.h"
 #include "kernels/cuda/plan/kernels.h"
 
@@ -30,7 +31,7 @@ int64_t LargestDivisor(int64_t count, int64_t most) {
 // it is given equal pieces, whose matrices take a small part of the GPU's memory.
 Piece GradientPiece(const Shape& q, const Shape& k, int64_t memory_bytes) {
   constexpr int64_t kPartsOfMemory = 64;
-  const int64_t scores = (q[2] + 63) / 64 * 64 * ((k[2] + 127) / 128 * 128);  // In whole tiles.
+  const int64_t scores = RoundUp(q[2], 64) * RoundUp(k[2], 128);  // In whole tiles.
   const int64_t heads = memory_bytes / kPartsOfMemory / (scores * SizeOf(DType::kBf16));
   return {LargestDivisor(q[0], heads / q[1]), LargestDivisor(q[1], heads)};
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/base/rounding.h"
+
 namespace lockstep::cuda {
 namespace {
 
@@ -30,7 +32,7 @@ void Uploader::WritePiece(Buffer to, std::span<const std::byte> from) {
   const Segment& segment = ring_[current_];
   std::byte* pinned = segment.host.bytes().data() + used_;
   void* twin = AddressOf(segment.twin->buffer() + used_);
-  used_ += (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+  used_ += RoundUp(bytes, kBufferAlignment);
   std::copy(from.begin(), from.end(), pinned);
   if (bytes <= kSmallBytes)
     return compute_.Copy(AddressOf(to), pinned, bytes, cudaMemcpyHostToDevice);

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "kernels/base/rounding.h"
 #include "kernels/gpu/codegen/expression.h"
 #include "kernels/gpu/codegen/walk.h"
 #include "kernels/gpu/source/block.h"
@@ -34,8 +35,7 @@ GeneratedKernel GenerateMap(const KernelSpec& spec,
              walk.Indices("item", every));
   for (size_t i = 0; i < spec.inputs.size(); ++i) source += walk.Load(i);
   const int64_t count = walk.CountPacks(every);
-  return {StrCat(source, body(walk), walk.Closing()), count,
-          (count + kBlockThreads - 1) / kBlockThreads};
+  return {StrCat(source, body(walk), walk.Closing()), count, DivideUp(count, kBlockThreads)};
 }
 
 std::string LaneLoop(int64_t lanes) {
@@ -71,7 +71,7 @@ struct Reducer {
 
   static bool IsKept(const Loop& loop) { return loop.strides.back() != 0; }
   static bool IsReduced(const Loop& loop) { return !IsKept(loop); }
-  int64_t blocks() const { return (kept + keepers - 1) / keepers; }
+  int64_t blocks() const { return DivideUp(kept, keepers); }
 
   Walk walk;
   int64_t kept;  // Both in packs.

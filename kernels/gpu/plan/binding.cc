@@ -5,6 +5,7 @@
 
 #include "kernels/base/error.h"
 #include "kernels/base/loops.h"
+#include "kernels/base/rounding.h"
 #include "kernels/layouts.h"
 
 namespace lockstep::gpu {

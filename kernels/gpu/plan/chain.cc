@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/base/rounding.h"
 #include "kernels/gpu/source/block.h"
 
 namespace lockstep::gpu {
@@ -31,7 +32,7 @@ Operand Chain::Output(size_t index) const {
 
 Operand Chain::Temporary(const TensorDesc& desc) {
   Operand operand = {Operand::Area::kScratch, reserved_bytes_, desc};
-  reserved_bytes_ += DivideUp(desc.span_bytes(), kScratchAlignment) * kScratchAlignment;
+  reserved_bytes_ += RoundUp(desc.span_bytes(), kScratchAlignment);
   return operand;
 }
 

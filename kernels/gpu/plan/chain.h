@@ -93,6 +93,4 @@ class Chain : public Kernel {
   std::vector<std::function<void(const Call&)>> steps_;
 };
 
-constexpr int64_t DivideUp(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
-
 }  // namespace lockstep::gpu

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/base/rounding.h"
 #include "kernels/gpu/plan/binding.h"
 #include "kernels/gpu/plan/kernels.h"
 #include "kernels/layouts.h"

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "kernels/base/loops.h"
+#include "kernels/base/rounding.h"
 #include "kernels/gpu/plan/binding.h"
 #include "kernels/gpu/plan/kernels.h"
 #include "kernels/layouts.h"

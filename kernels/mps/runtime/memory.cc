@@ -6,6 +6,7 @@
 
 #include "kernels/base/error.h"
 #include "kernels/base/number_text.h"
+#include "kernels/base/rounding.h"
 
 namespace lockstep::mps {
 namespace {
@@ -17,7 +18,7 @@ int64_t CapacityFor(int64_t bytes) {
   if (bytes > Pool::kMostKeptBlockBytes) return bytes;
   const int64_t unit = std::max<int64_t>(static_cast<int64_t>(std::bit_floor<uint64_t>(bytes)) / 8,
                                          4 * kBufferAlignment);
-  return (std::max<int64_t>(bytes, 1) + unit - 1) / unit * unit;
+  return RoundUp(std::max<int64_t>(bytes, 1), unit);
 }
 
 }  // namespace

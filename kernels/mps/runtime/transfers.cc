@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/base/rounding.h"
 #include "kernels/mps/source/arguments.h"
 
 namespace lockstep::mps {
@@ -91,7 +92,7 @@ std::unique_ptr<HostMirror> Transfers::Mirror(int64_t bytes) {
 void Transfers::Move(Buffer from, Buffer to, int64_t bytes) {
   if (bytes == 0) return;
   constexpr int64_t kBlockBytes = int64_t{gpu::kMovedBytes} * gpu::kBlockThreads;
-  const gpu::Grid grid = {.blocks = (bytes + kBlockBytes - 1) / kBlockBytes};
+  const gpu::Grid grid = {.blocks = DivideUp(bytes, kBlockBytes)};
   const gpu::MoveBytesArgs args = {bytes, functions_.AddressOf(from), functions_.AddressOf(to)};
   functions_.CheckLimits(grid, sizeof(args));
   functions_.Launch(functions_.Own("MoveBytes"), grid, std::as_bytes(std::span(&args, 1)), queue_,
