@@ -232,6 +232,7 @@ int RenderCommand(const CommandLine& line) {
       .nodes = line.flags.contains("nodes") ? std::optional(FLAGS_nodes) : std::nullopt,
       .gpus_per_node = FLAGS_gpus_per_node,
       .grace = FLAGS_grace,
+      .metrics = line.flags.contains("metrics") ? std::optional(FLAGS_metrics) : std::nullopt,
       .image = FLAGS_image,
       .volume = FLAGS_volume,
       .env_from = all("env-from"),
@@ -242,7 +243,7 @@ int RenderCommand(const CommandLine& line) {
     throw BadInput("render needs --for kubernetes or --for slurm");
   if (all("volume").size() > 1) throw BadInput("render takes one --volume");
   AllowFlags(line, "render --for " + FLAGS_for,
-             absl::StrCat("for nodes gpus-per-node grace ",
+             absl::StrCat("for nodes gpus-per-node grace metrics ",
                           for_slurm ? "sbatch" : "image volume env-from"));
   const Rendering rendering = for_slurm ? RenderForSlurm(request) : RenderForKubernetes(request);
   for (const std::string& warning : rendering.warnings) std::cerr << "warning: " << warning << '\n';
@@ -405,6 +406,7 @@ replaces it. Launching the same job again resumes it from its last checkpoint.
             {"nodes", "N", "Pods or Slurm nodes; by default as many as cluster.workers needs"},
             {"gpus-per-node", "N", "GPUs, and so workers, on each node; with none, one worker"},
             {"grace", "TIME", "From the warning signal to the kill; by default 2m"},
+            {"metrics", ":PORT", "Have the first worker's host serve Prometheus on that port"},
             {"image", "IMAGE", "Kubernetes: the container image. Required"},
             {"volume", "CLAIM:PATH", "Kubernetes: the volume for the data and the run. Required"},
             {"env-from", "SECRET", "Kubernetes: a Secret to take variables from; may be repeated"},

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "scheduler/job/job_rules.h"
 #include "scheduler/job/scalars.h"
@@ -27,6 +29,18 @@ std::string LabelOf(const std::string& name) {
   if (label.back() == '-') label.pop_back();
   if (label == name) return label;
   return absl::StrFormat("%s-%08x", label, libdeflate_crc32(0, name.data(), name.size()));
+}
+
+// Nobody knows beforehand which host will serve it, and a job's user is not root.
+int MetricsPort(const std::string& address) {
+  constexpr int kLeastPort = 1024;
+  int port = 0;
+  if (!address.starts_with(':') || !absl::SimpleAtoi(address.substr(1), &port) ||
+      port < kLeastPort || port > UINT16_MAX) {
+    throw BadInput("--metrics must be :PORT, with a port from ", kLeastPort, " to ", UINT16_MAX,
+                   ", not ", Quoted(address));
+  }
+  return port;
 }
 
 void CheckAgainstJob(const NodeRequest& asked, const LoadedJob& loaded) {
@@ -70,6 +84,7 @@ NodeRequest RequestNodes(const RenderRequest& request, const LoadedJob& loaded) 
     throw BadInput("--grace must be a duration from 1s to ", kLongestGrace, "s, such as 2m, not ",
                    Quoted(request.grace));
   asked.grace_seconds = static_cast<int>(std::ceil(grace));
+  if (request.metrics) asked.metrics_port = MetricsPort(*request.metrics);
   CheckAgainstJob(asked, loaded);
   return asked;
 }

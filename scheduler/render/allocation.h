@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "scheduler/job/job_file.h"
@@ -14,6 +15,7 @@ struct NodeRequest {
   int nodes = 1;
   int gpus_per_node = 0;
   int grace_seconds = 0;
+  std::optional<int> metrics_port;
 
   int workers_per_node() const { return gpus_per_node > 0 ? gpus_per_node : 1; }
 };

@@ -16,6 +16,7 @@ namespace lockstep {
 namespace {
 
 constexpr std::string_view kJobFolder = "/etc/lockstep";
+constexpr int kControlPort = 7071;
 
 // Each <word> is replaced once, and what replaces it is never read again.
 constexpr std::string_view kManifests = R"(apiVersion: v1
@@ -47,7 +48,7 @@ spec:
   publishNotReadyAddresses: true
   selector: <labels>
   ports:
-    - {name: control, port: 7071}
+    - {name: control, port: <control port>}
 ---
 # Gradients are not encrypted, so only the job's own pods may reach its pods.
 apiVersion: networking.k8s.io/v1
@@ -62,7 +63,7 @@ spec:
   ingress:
     - from:
         - podSelector:
-            matchLabels: <labels>
+            matchLabels: <labels><metrics rule>
 ---
 apiVersion: batch/v1
 kind: Job
@@ -102,11 +103,11 @@ spec:
       containers:
         - name: lockstep
           image: <image>
-          command: [trainctl, launch, <job folder>/job.yaml]
+          command: [trainctl, launch, <job folder>/job.yaml<metrics flag>]
           workingDir: <path>
           terminationMessagePolicy: FallbackToLogsOnError
           ports:
-            - {name: control, containerPort: 7071}
+            - {name: control, containerPort: <control port>}<metrics port>
           env:
             - {name: LOCKSTEP_COORDINATOR, value: <coordinator>}
             - {name: LOCKSTEP_NODES, value: "<nodes>"}
@@ -227,6 +228,9 @@ Rendering RenderForKubernetes(const RenderRequest& request) {
   const Volume volume = VolumeOf(request.volume);
   const LoadedJob loaded = LoadJob(request.job_file, request.overrides, volume.path);
   const NodeRequest asked = RequestNodes(request, loaded);
+  if (asked.metrics_port == kControlPort)
+    throw BadInput("--metrics cannot have port ", kControlPort,
+                   ", which the coordinator listens on");
   const std::string env_from =
       absl::StrJoin(request.env_from, ", ", [](std::string* out, const std::string& secret) {
         absl::StrAppend(out, "{secretRef: {name: ", ObjectName(secret, "--env-from"), "}}");
@@ -236,31 +240,41 @@ Rendering RenderForKubernetes(const RenderRequest& request) {
   // Another job of this name then makes another Job, which Kubernetes refuses while the first
   // exists.
   const std::string version = absl::StrCat(asked.name, "-", DiskCache::Digest(job).substr(0, 8));
-  return {absl::StrReplaceAll(
-              kManifests,
-              {{"<name>", name},
-               {"<version>", YamlText(version)},
-               {"<labels>",
-                absl::StrCat("{app.kubernetes.io/name: lockstep-job, app.kubernetes.io/instance: ",
-                             name, "}")},
-               {"<job>", YamlFile(job)},
-               {"<job folder>", kJobFolder},
-               {"<token>", YamlText(RandomToken())},
-               {"<nodes>", absl::StrCat(asked.nodes)},
-               {"<workers per node>", absl::StrCat(asked.workers_per_node())},
-               // The loss of the first pod ends them all.
-               {"<restarts>",
-                absl::StrCat(std::min<int64_t>(
-                    int64_t{asked.nodes} * loaded.job.cluster().max_restarts(), INT32_MAX - 1))},
-               {"<hub home>", YamlText(volume.path + "/.cache/huggingface")},
-               {"<grace>", absl::StrCat(asked.grace_seconds)},
-               {"<image>", YamlText(request.image)},
-               {"<coordinator>", YamlText(absl::StrCat(asked.name, "-0.", asked.name, ":7071"))},
-               {"<env from>", env_from},
-               {"<resources>", ResourcesOf(asked, loaded.job.cluster())},
-               {"<path>", YamlText(volume.path)},
-               {"<claim>", volume.claim}}),
-          CheckPaths(loaded, volume.path)};
+  const auto if_serving = [&](std::string_view before, std::string_view after) {
+    return asked.metrics_port ? absl::StrCat(before, *asked.metrics_port, after) : "";
+  };
+  return {
+      absl::StrReplaceAll(
+          kManifests,
+          {{"<name>", name},
+           {"<version>", YamlText(version)},
+           {"<labels>",
+            absl::StrCat(
+                "{app.kubernetes.io/name: lockstep-job, app.kubernetes.io/instance: ", name, "}")},
+           {"<job>", YamlFile(job)},
+           {"<job folder>", kJobFolder},
+           {"<token>", YamlText(RandomToken())},
+           {"<nodes>", absl::StrCat(asked.nodes)},
+           {"<workers per node>", absl::StrCat(asked.workers_per_node())},
+           // The loss of the first pod ends them all.
+           {"<restarts>",
+            absl::StrCat(std::min<int64_t>(
+                int64_t{asked.nodes} * loaded.job.cluster().max_restarts(), INT32_MAX - 1))},
+           {"<hub home>", YamlText(volume.path + "/.cache/huggingface")},
+           {"<grace>", absl::StrCat(asked.grace_seconds)},
+           {"<image>", YamlText(request.image)},
+           {"<coordinator>",
+            YamlText(absl::StrCat(asked.name, "-0.", asked.name, ":", kControlPort))},
+           {"<control port>", absl::StrCat(kControlPort)},
+           {"<env from>", env_from},
+           {"<metrics flag>", if_serving(", \"--metrics=:", "\"")},
+           {"<metrics port>", if_serving("\n            - {name: metrics, containerPort: ", "}")},
+           {"<metrics rule>",
+            if_serving("\n    - from: [{namespaceSelector: {}}]\n      ports: [{port: ", "}]")},
+           {"<resources>", ResourcesOf(asked, loaded.job.cluster())},
+           {"<path>", YamlText(volume.path)},
+           {"<claim>", volume.claim}}),
+      CheckPaths(loaded, volume.path)};
 }
 
 }  // namespace lockstep

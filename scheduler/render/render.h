@@ -11,7 +11,8 @@ struct RenderRequest {
   std::vector<std::string> overrides;  // KEY=VALUE
   std::optional<int> nodes;            // By default, as many as the job's workers need.
   int gpus_per_node = 0;
-  std::string grace;  // A duration: from the warning signal to the kill.
+  std::string grace;                   // A duration: from the warning signal to the kill.
+  std::optional<std::string> metrics;  // :PORT
 
   // For Kubernetes.
   std::string image;

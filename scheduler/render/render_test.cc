@@ -152,6 +152,19 @@ TEST(RenderForSlurm, NamesAndPathsStayText) {
   }
 }
 
+TEST(Render, OpensOnlyTheMetricsPortAndOnlyOnRequest) {
+  RenderRequest request = Request();
+  EXPECT_EQ(Manifests(request)["NetworkPolicy"]["spec"]["ingress"].size(), 1);
+  request.metrics = ":9464";
+  std::map<std::string, YAML::Node> manifests = Manifests(request);
+  const YAML::Node container = manifests["Job"]["spec"]["template"]["spec"]["containers"][0];
+  EXPECT_EQ(container["command"][3].Scalar(), "--metrics=:9464");
+  EXPECT_EQ(YAML::Dump(container["ports"][1]), "{name: metrics, containerPort: 9464}");
+  EXPECT_EQ(YAML::Dump(manifests["NetworkPolicy"]["spec"]["ingress"][1]["ports"]),
+            "[{port: 9464}]");
+  EXPECT_THAT(RenderForSlurm(request).text, HasSubstr(" launch --metrics=:9464 -- "));
+}
+
 TEST(Render, RefusesFlagsThatCannotWork) {
   const std::vector<std::pair<void (*)(RenderRequest&), std::string>> faults = {
       {[](RenderRequest& r) { r.image = ""; }, "needs --image"},
@@ -163,6 +176,9 @@ TEST(Render, RefusesFlagsThatCannotWork) {
       {[](RenderRequest& r) { r.nodes = 0; }, "--nodes must be from 1"},
       {[](RenderRequest& r) { r.gpus_per_node = -1; }, "--gpus-per-node must be"},
       {[](RenderRequest& r) { r.grace = "soon"; }, "--grace must be"},
+      {[](RenderRequest& r) { r.metrics = "node-a:9464"; }, "--metrics must be :PORT"},
+      {[](RenderRequest& r) { r.metrics = ":80"; }, "--metrics must be :PORT"},
+      {[](RenderRequest& r) { r.metrics = ":7071"; }, "the coordinator listens on"},
       {[](RenderRequest& r) { r.overrides = {"cluster.device=cuda"}; }, "Add --gpus-per-node"},
       {[](RenderRequest& r) { r.overrides = {"cluster.device=mps"}; }, "mps needs an Apple GPU"},
       {[](RenderRequest& r) { r.overrides = {"cluster.backend=mpi"}; }, "needs mpirun"},

@@ -80,8 +80,8 @@ Rendering RenderForSlurm(const RenderRequest& request) {
                                request.job_file.starts_with("/dev/"))
     throw BadInput("the script names the job file, so ", request.job_file,
                    " must be one that stays");
-  std::vector<std::string> directives =
-      Directives(RequestNodes(request, loaded), loaded.job.cluster());
+  const NodeRequest asked = RequestNodes(request, loaded);
+  std::vector<std::string> directives = Directives(asked, loaded.job.cluster());
   const bool gives_cpus = std::ranges::any_of(request.sbatch, [](const std::string& option) {
     const std::string directive = Directive(option);
     return directive.starts_with("--cpus-per-task") || directive.starts_with("-c");
@@ -97,7 +97,9 @@ Rendering RenderForSlurm(const RenderRequest& request) {
 # Some versions of srun do not take --cpus-per-task from the job.
 exec srun --kill-on-bad-exit=1 ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
   )",
-                  ShellWord(request.trainctl), " launch -- ", ShellWord(request.job_file));
+                  ShellWord(request.trainctl), " launch");
+  if (asked.metrics_port) absl::StrAppend(&script, " --metrics=:", *asked.metrics_port);
+  absl::StrAppend(&script, " -- ", ShellWord(request.job_file));
   for (const std::string& assignment : request.overrides)
     absl::StrAppend(&script, " ", ShellWord(assignment));
   return {script + "\n"};

@@ -67,7 +67,7 @@ def test_the_pods_of_a_rendered_job_give_the_local_losses(namespace, network, cl
     namespace.kubectl("create", "secret", "generic", "hub", "--from-literal=HF_TOKEN=none")
     mount = network.folder / 'it\'s "$(here)":\n# mounted'
     flags = [f"--volume=data:{mount}", "--nodes=2", "--env-from=hub", 'name="My \\"GPT\\"\\n---"']
-    created = apply_job(namespace, network.folder, *flags)
+    created = apply_job(namespace, network.folder, *flags, "--metrics=:9464")
     assert [line.split("/")[0].split(".")[0] for line in created.splitlines()] == [
         "configmap",
         "secret",
@@ -80,6 +80,7 @@ def test_the_pods_of_a_rendered_job_give_the_local_losses(namespace, network, cl
     for process in processes:
         process.succeed()
     assert_trained(claim / "run", local_losses, [host.name for host in hosts])
+    assert ":9464/metrics" in (claim / "run/logs/coordinator.log").read_text()
     assert (claim / "run/model.safetensors").stat().st_uid == 1000
 
 
