@@ -58,6 +58,8 @@ std::map<std::string, std::string> TransportEnvironment(const std::string& inter
   // A worker's groups overlap, and may deadlock unless their kernels start in the host's order.
   if (!TextInEnvironment("NCCL_LAUNCH_ORDER_IMPLICIT"))
     environment["NCCL_LAUNCH_ORDER_IMPLICIT"] = "1";
+  // It would register whole arenas, and is reported to hang graphs that mix small and large calls.
+  if (!TextInEnvironment("NCCL_GRAPH_REGISTER")) environment["NCCL_GRAPH_REGISTER"] = "0";
   if (interface.empty()) return environment;
   if (!TextInEnvironment("NCCL_SOCKET_IFNAME")) environment["NCCL_SOCKET_IFNAME"] = "=" + interface;
   if (!TextInEnvironment("OMPI_MCA_btl_tcp_if_include") &&
