@@ -78,6 +78,9 @@ class Device {
   virtual void ChooseLayouts(KernelSpec& spec) const = 0;
   // Whether it gains by running this Matmul and its activation as one kernel.
   virtual bool FusesActivation(const KernelSpec& /*spec*/) const { return false; }
+  // How many elements apart it wants rows of logits. If that is more than `classes`, its Matmul and
+  // CrossEntropyGrad can also write rows that lie so.
+  virtual int64_t PitchOfLogits(int64_t classes, DType /*dtype*/) const { return classes; }
   // Throws if the device lacks the kernel for these types.
   virtual std::unique_ptr<Kernel> Prepare(const KernelSpec& spec) = 0;
 

@@ -28,6 +28,12 @@ void PackRows(TensorDesc& matrix) {
   if (matrix.shape[1] > 1 && matrix.strides[1] != 1) matrix.strides = RowMajorStrides(matrix.shape);
 }
 
+TensorDesc WithPitch(const TensorDesc& desc, int64_t pitch) {
+  Shape padded = desc.shape;
+  padded.back() = pitch;
+  return {desc.dtype, desc.shape, RowMajorStrides(padded)};
+}
+
 void Widen(TensorDesc& desc) {
   if (desc.dtype != DType::kBf16) return;
   desc.dtype = DType::kF32;

@@ -11,6 +11,9 @@ void MakeChannelsLast(TensorDesc& desc);
 // Asks for a row-major copy of a matrix unless the elements of each row already follow each other.
 void PackRows(TensorDesc& matrix);
 
+// Row-major, but for gaps that put the rows `pitch` elements apart.
+TensorDesc WithPitch(const TensorDesc& desc, int64_t pitch);
+
 // Asks for a bf16 operand in f32. It keeps the order of its axes, and still repeats where it did.
 void Widen(TensorDesc& desc);
 void WidenAll(KernelSpec& spec);

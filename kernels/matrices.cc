@@ -29,7 +29,8 @@ bool IsBias(const TensorDesc& addend) {
 }
 
 void MergeRows(Matrices& a, const Matrices& b, Matrices& y) {
-  if (b.count > 1 || a.by_columns || a.count != y.count || a.step != a.extent()) return;
+  if (b.count > 1 || a.by_columns || a.count != y.count) return;
+  if (a.step != a.extent() || y.step != y.extent()) return;
   for (Matrices* stack : {&a, &y}) {
     stack->rows *= std::exchange(stack->count, 1);
     stack->step = 0;

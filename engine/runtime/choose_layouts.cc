@@ -57,6 +57,20 @@ std::vector<TensorDesc> PlainLayouts(const Graph& graph) {
   return layouts;
 }
 
+// By value: whether a cross-entropy reads its rows, as they are or stacked in another way.
+std::vector<bool> FindLogits(const Graph& graph) {
+  std::vector<bool> logits(graph.values.size());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (IsOp(&*node, "cross_entropy")) logits[node->inputs[0]] = true;
+    if (IsOp(&*node, "cross_entropy_grad")) logits[node->inputs[1]] = true;
+    if (!IsOp(&*node, "reshape") || !logits[node->outputs[0]]) continue;
+    const Shape& from = graph.type(node->inputs[0]).shape;
+    if (!from.empty() && from.back() == graph.type(node->outputs[0]).shape.back())
+      logits[node->inputs[0]] = true;
+  }
+  return logits;
+}
+
 class LayoutChooser {
  public:
   LayoutChooser(const Graph& graph, const Device& device, bool reproducible)
@@ -65,7 +79,8 @@ class LayoutChooser {
         reproducible_(reproducible),
         values_(graph.values.size()),
         exported_(graph.values.size()),
-        is_new_state_(graph.values.size()) {
+        is_new_state_(graph.values.size()),
+        is_logits_(FindLogits(graph)) {
     for (const Port& output : graph.outputs) {
       exported_[output.value] = true;
       if (port::IsState(output.name) && FindPort(graph.inputs, output.name) != nullptr)
@@ -220,6 +235,17 @@ class LayoutChooser {
     }
   }
 
+  // Their gradient is padded only if they are, so that it can still take their memory.
+  void PadLogits(const Node& node, KernelSpec& spec) const {
+    const bool makes_logits =
+        kernel::IsAnyOf<kernel::Matmul>(spec.op) && is_logits_[node.outputs[0]];
+    if (!makes_logits && !kernel::IsAnyOf<kernel::CrossEntropyGrad>(spec.op)) return;
+    TensorDesc& result = spec.outputs[0];
+    const TensorDesc padded =
+        WithPitch(result, device_.PitchOfLogits(result.shape.back(), result.dtype));
+    if (makes_logits || spec.inputs[1].SameLayout(padded)) result = padded;
+  }
+
   void AddKernel(const Node& node) {
     // A collective may fail, and must then find the state untouched.
     if (std::ranges::any_of(node.outputs, [&](ValueId id) -> bool { return is_new_state_[id]; }))
@@ -232,6 +258,7 @@ class LayoutChooser {
       spec.inputs.push_back(reads_plain ? plain_layouts_[input] : values_[input].desc);
     for (const TensorType& output : call.outputs) spec.outputs.push_back(RowMajorOf(output));
     device_.ChooseLayouts(spec);
+    if (!reproducible_) PadLogits(node, spec);
 
     std::vector<Located> inputs;
     inputs.reserve(node.inputs.size());
@@ -363,6 +390,7 @@ class LayoutChooser {
   std::vector<Located> values_;
   std::vector<bool> exported_;      // By value: whether it goes to a port or a bucket.
   std::vector<bool> is_new_state_;  // By value.
+  std::vector<bool> is_logits_;     // By value.
   std::map<ValueId, std::vector<Located>> copies_;
   std::map<std::string, int> port_blocks_;
   std::map<int, InFlight> in_flight_;  // By the block of the result.

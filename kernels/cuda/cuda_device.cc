@@ -2,6 +2,7 @@
 
 #include "kernels/base/error.h"
 #include "kernels/cuda/plan/kernels.h"
+#include "kernels/cuda/plan/product_pieces.h"
 #include "kernels/cuda/runtime/memory.h"
 #include "kernels/cuda/runtime/recording.h"
 #include "kernels/cuda/runtime/uploader.h"
@@ -73,6 +74,9 @@ class CudaDevice final : public Device {
   bool FusesActivation(const KernelSpec& spec) const override {
     return cuda::FusesActivation(spec);
   }
+  int64_t PitchOfLogits(int64_t classes, DType dtype) const override {
+    return PitchFor(classes, dtype);
+  }
 
   std::unique_ptr<Kernel> Prepare(const KernelSpec& spec) override {
     RequireTrainingFloats(spec);
@@ -91,7 +95,10 @@ class CudaDevice final : public Device {
   }
 
   std::function<void()> Record(std::function<void()> enqueue) override {
-    return RecordAsGraph(stream_, std::move(enqueue));
+    return [this, run = RecordAsGraph(stream_, std::move(enqueue))] {
+      context_.functions.CompilePending();  // Or else a launch would, within the capture.
+      run();
+    };
   }
 
  private:

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <array>
+
 #include "kernels/base/file/test_folder.h"
 #include "kernels/cuda/emulator/emulator.h"
 #include "kernels/gpu/codegen/generate.h"
@@ -75,6 +77,17 @@ TEST(CudaDevice, ARecordingRunsItsFunctionOnlyTwice) {
   EXPECT_THAT(sum.Total(), Each(15));
 }
 
+TEST(CudaDevice, AKernelThatIsPreparedBeforeACaptureIsNotLoadedDuringIt) {
+  const Accumulator sum(OpenGpu({}), 100);
+  const std::function<void()> replay = sum.device->Record([&] { sum.Add(); });
+  sum.Write(1);
+  replay();
+  const TensorDesc bytes = TensorDesc::RowMajor(DType::kU8, {3});
+  sum.device->Prepare({kernel::Copy{}, {bytes}, {bytes}});
+  replay();
+  EXPECT_THAT(sum.Total(), Each(2));
+}
+
 TEST(CudaDevice, AFailedCaptureLeavesTheStreamUsable) {
   const Accumulator sum(OpenGpu({}), 100);
   const std::function<void()> replay = sum.device->Record([&] { sum.Total(); });
@@ -108,6 +121,46 @@ TEST(CudaDevice, Tf32IsUsedOnlyWhenAskedFor) {
   EXPECT_EQ(FindFirstFault(*OpenGpu({}), CasesOf(row, DType::kF32, 5)), "");
   EXPECT_THAT(FindFirstFault(*OpenGpu({.tf32 = true}), CasesOf(row, DType::kF32, 5)),
               HasSubstr("output 0 at"));
+}
+
+// The emulator does not round a convolution's factors, so only the way to cuDNN is tested.
+TEST(CudaDevice, Tf32ConvolutionsTakeChannelsLast) {
+  const std::unique_ptr<Device> device = OpenGpu({.tf32 = true});
+  for (const char* name : {"Conv", "ConvInputGrad", "ConvWeightGrad"}) {
+    const std::vector<kernel_testing::Case> cases =
+        CasesOf(kernel_testing::RowOf(name), DType::kF32, 15);
+    EXPECT_EQ(FindFirstFault(*device, cases), "") << name;
+    for (const kernel_testing::Case& test : cases) {
+      const TensorDesc images = ChooseSpec(*device, test).inputs[0];
+      EXPECT_TRUE(images.SameLayout(TensorDesc::ChannelsLast(DType::kF32, images.shape))) << name;
+    }
+  }
+}
+
+TEST(CudaDevice, ARowsSumHasTheSameBitsBesideAnyNumberOfOthers) {
+  const std::unique_ptr<Device> device = OpenGpu({});
+  const auto sum_of_first = [&](int64_t rows, int64_t columns, int64_t alignment) {
+    kernel_testing::Dice dice(1);
+    std::vector<float> values(rows * columns);
+    for (float& value : values) value = static_cast<float>(dice.Uniform(-1, 1));
+    const std::unique_ptr<Allocation> x = device->Allocate(std::ssize(values) * 4);
+    const std::unique_ptr<Allocation> y = device->Allocate(rows * 4);
+    device->Write(x->buffer(), std::as_bytes(std::span(values)));
+    const std::unique_ptr<Kernel> sum = device->Prepare(
+        {kernel::Reduce{kernel::Reduction::kSum, Expr::Identity(DType::kF32), /*rows_apart=*/true},
+         {TensorDesc::RowMajor(DType::kF32, {rows, columns})},
+         {TensorDesc::RowMajor(DType::kF32, {rows, 1})},
+         alignment});
+    const std::unique_ptr<Allocation> scratch = device->Allocate(sum->scratch_bytes());
+    sum->Enqueue(device->stream(),
+                 {std::array{x->buffer()}, std::array{y->buffer()}, scratch->buffer()});
+    float first = 0;
+    device->Read(y->buffer(), std::as_writable_bytes(std::span(&first, 1)));
+    return first;
+  };
+  // Were its rows not apart, the last would be summed in 5 parts alone, and in 3 among 300.
+  for (const int64_t columns : {70, 4096, 20'481})
+    EXPECT_EQ(sum_of_first(1, columns, 4), sum_of_first(300, columns, kBufferAlignment)) << columns;
 }
 
 // The table's indices fit one chunk of the sort. Whole numbers sum exactly in any order.
@@ -149,9 +202,9 @@ TEST(CudaDevice, AttentionsGradientComesInPiecesThatBoundItsWorkspace) {
   }
 }
 
-KernelSpec AttentionGradOver(int64_t length, bool causal) {
-  const TensorDesc heads = TensorDesc::RowMajor(DType::kBf16, {4, 4, length, 8});
-  const TensorDesc log_sum = TensorDesc::RowMajor(DType::kF32, {4, 4, length});
+KernelSpec AttentionGradOver(int64_t length, bool causal, int64_t samples = 4) {
+  const TensorDesc heads = TensorDesc::RowMajor(DType::kBf16, {samples, 3, length, 8});
+  const TensorDesc log_sum = TensorDesc::RowMajor(DType::kF32, {samples, 3, length});
   return {kernel::AttentionGrad{{.scale = 0.3, .causal = causal}},
           {heads, heads, heads, heads, heads, log_sum},
           {heads, heads, heads},
@@ -160,20 +213,22 @@ KernelSpec AttentionGradOver(int64_t length, bool causal) {
 
 TEST(CudaDevice, TheBoundOnAttentionsWorkspaceCountsWholeTiles) {
   constexpr int64_t kScoreBytes = int64_t{2} * 192 * 256;
-  setenv("EMULATED_GPU_BYTES", std::to_string(int64_t{64} * 2 * kScoreBytes).c_str(), 1);
+  setenv("EMULATED_GPU_BYTES", std::to_string(int64_t{64} * 6 * kScoreBytes).c_str(), 1);
   const std::unique_ptr<Device> device = OpenGpu({});
   unsetenv("EMULATED_GPU_BYTES");
-  EXPECT_EQ(device->Prepare(AttentionGradOver(129, true))->scratch_bytes() / kScoreBytes, 2);
+  EXPECT_EQ(device->Prepare(AttentionGradOver(130, true))->scratch_bytes() / kScoreBytes, 6);
 }
 
 TEST(CudaDevice, CudnnIsNotAskedForGradientsOfAttentionThatItIsKnownToSpoil) {
-  const auto asks = [](int64_t length, bool causal) {
+  const auto asks = [](int64_t length, bool causal, int64_t samples = 4) {
     const int64_t before = Count().dnn_plans + Count().dnn_refusals;
-    OpenGpu({})->Prepare(AttentionGradOver(length, causal));
+    OpenGpu({})->Prepare(AttentionGradOver(length, causal, samples));
     return Count().dnn_plans + Count().dnn_refusals > before;
   };
   EXPECT_FALSE(asks(192, false));
   EXPECT_FALSE(asks(1, true));
+  EXPECT_FALSE(asks(33, true, 2));
+  EXPECT_TRUE(asks(33, true, 4));
   EXPECT_TRUE(asks(192, true));
   EXPECT_TRUE(asks(128, false));
 }

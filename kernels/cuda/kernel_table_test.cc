@@ -29,5 +29,10 @@ TEST(EmulatedEpilogue, MatchesTheReference) {
   EXPECT_EQ(FindFirstFault(*cuda::OpenGpu({}), ActivatedMatmulCases(100)), "");
 }
 
+TEST(EmulatedLogits, ProductsInPiecesMatchTheReference) {
+  const std::unique_ptr<Device> device = cuda::OpenGpu({});
+  EXPECT_EQ(FindFirstFault(*device, LogitsMatmulCases(*device, 60)), "");
+}
+
 }  // namespace
 }  // namespace lockstep::kernel_testing

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kernels/device.h"
 #include "kernels/testing/dice.h"
 #include "kernels/testing/host_tensor.h"
 
@@ -19,7 +20,7 @@ struct Tolerance {
 struct Output {
   TensorDesc desc;
   Tolerance tolerance;
-  bool keep_layout = false;  // Overrides ChooseLayouts, where kernel::WritesAnyLayout.
+  bool keep_layout = false;  // Overrides ChooseLayouts, where the kernel allows it.
   // The input whose memory it takes, if their layouts turn out the same.
   std::optional<size_t> overwrites;
 };
@@ -46,5 +47,7 @@ Case CaseOf(const KernelCases& row, int seed, DType floats = DType::kF32);
 
 // A Matmul with an activation, for the devices that fuse one.
 Case ActivatedMatmulCase(int seed);
+// One that makes logits as the device wants them to lie, or takes their gradient back.
+Case LogitsMatmulCase(int seed, const Device& device);
 
 }  // namespace lockstep::kernel_testing

@@ -32,6 +32,10 @@ std::vector<Case> CasesOf(const KernelCases& row, DType floats, int count) {
 
 std::vector<Case> ActivatedMatmulCases(int count) { return Seeded(count, ActivatedMatmulCase); }
 
+std::vector<Case> LogitsMatmulCases(const Device& device, int count) {
+  return Seeded(count, [&](int seed) { return LogitsMatmulCase(seed, device); });
+}
+
 bool NeedsF64(const Case& test) {
   bool needs = false;
   for (const HostTensor& input : test.inputs) needs |= input.desc.dtype == DType::kF64;

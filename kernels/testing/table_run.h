@@ -16,6 +16,8 @@ std::vector<Case> CasesOf(const KernelCases& row, DType floats, int count);
 
 // The same for Matmul with an activation.
 std::vector<Case> ActivatedMatmulCases(int count);
+// And for those around logits.
+std::vector<Case> LogitsMatmulCases(const Device& device, int count);
 
 // Whether an operand or an instruction is f64, and the cases for a device that lacks that type.
 bool NeedsF64(const Case& test);

@@ -1,5 +1,6 @@
 // Cases that are made from other cases.
 
+#include "kernels/layouts.h"
 #include "kernels/testing/generators.h"
 
 namespace lockstep::kernel_testing {
@@ -39,6 +40,56 @@ void StoreAsBf16(Dice& dice, Case& test) {
   }
 }
 
+// Long enough for a device to pad, and rarely in whole vectors.
+int64_t Classes(Dice& dice) { return dice.Between(1024, 1160); }
+
+TensorDesc Flipped(TensorDesc matrix) {
+  std::swap(matrix.shape[0], matrix.shape[1]);
+  std::swap(matrix.strides[0], matrix.strides[1]);
+  return matrix;
+}
+
+// A bias, a whole addend, or neither.
+void MaybeAdd(Dice& dice, Case& product) {
+  const TensorDesc& y = product.outputs[0].desc;
+  if (dice.OneIn(4)) return;
+  const Shape stored = dice.OneIn(3) ? y.shape : Shape{y.shape.back()};
+  product.inputs.push_back(
+      Values(dice, TensorDesc::RowMajor(y.dtype, stored).BroadcastTo(y.shape)));
+}
+
+Case ProductOf(Dice& dice, const TensorDesc& a, const TensorDesc& b, DType dtype) {
+  Shape y = a.shape;
+  y.back() = b.shape.back();
+  Case test = {
+      kernel::Matmul{}, {Values(dice, a), Values(dice, b)}, {Rounded(y, a.shape.back() + 1, 2)}};
+  test.outputs[0].desc.dtype = dtype;
+  MaybeAdd(dice, test);
+  return test;
+}
+
+// A stack of matrices times one, or times as many.
+Case StackedProduct(Dice& dice, DType dtype) {
+  const int64_t depth = dice.Size(70);
+  Shape a = {dice.Size(70), depth};
+  Shape b = {depth, dice.OneIn(4) ? dice.Size(70) : 8 * dice.Size(9)};
+  const Shape one = b;
+  if (dice.OneIn(3)) {
+    a.insert(a.begin(), dice.Between(2, 3));
+    b.insert(b.begin(), a[0]);
+  }
+  const TensorDesc first = dice.Layout(dtype, a);
+  return ProductOf(dice, first, dice.Layout(dtype, dice.OneIn(2) ? one : b).BroadcastTo(b), dtype);
+}
+
+// Of a first factor that lies by padded columns.
+Case TallProduct(Dice& dice, DType dtype) {
+  const int64_t rows = Classes(dice);
+  const TensorDesc columns = WithPitch(TensorDesc::RowMajor(dtype, {dice.Size(9), rows}), 1168);
+  return ProductOf(dice, Flipped(columns), TensorDesc::RowMajor(dtype, {columns.shape[0], 16}),
+                   dtype);
+}
+
 }  // namespace
 
 Case CaseOf(const KernelCases& row, int seed, DType floats) {
@@ -52,24 +103,42 @@ Case CaseOf(const KernelCases& row, int seed, DType floats) {
 Case ActivatedMatmulCase(int seed) {
   Dice dice(seed);
   const DType dtype = dice.Among({DType::kF32, DType::kBf16});
-  const Shape y = {dice.Size(70), dice.OneIn(4) ? dice.Size(70) : 8 * dice.Size(9)};
-  const int64_t depth = dice.Size(70);
   const ExprOp activation = dice.Among({ExprOp::kRelu, ExprOp::kGeluTanh});
-  Output result = Rounded(y, depth + 1, 2);
-  result.desc.dtype = dtype;
-  Case test = {kernel::Matmul{activation},
-               {Values(dice, dice.Layout(dtype, {y[0], depth})),
-                Values(dice, dice.Layout(dtype, {depth, y[1]}))},
-               {result}};
-  if (!dice.OneIn(4)) {
-    test.inputs.push_back(Values(dice, TensorDesc::RowMajor(dtype, {y[1]}).BroadcastTo(y)));
-  }
+  Case test = dice.OneIn(8) ? TallProduct(dice, dtype) : StackedProduct(dice, dtype);
+  test.op = kernel::Matmul{activation};
   if (activation == ExprOp::kGeluTanh) {
-    if (dice.OneIn(2)) test.outputs.push_back(result);
+    if (dice.OneIn(2)) test.outputs.push_back(test.outputs[0]);
     // It may be taken of the rounded product.
     if (dtype == DType::kBf16) test.outputs[0].tolerance = {kEarlyRounding, 0.1};
   }
   return test;
+}
+
+Case LogitsMatmulCase(int seed, const Device& device) {
+  Dice dice(seed);
+  const DType dtype = dice.Among({DType::kF32, DType::kBf16});
+  const int64_t classes = Classes(dice);
+  const int64_t width = 8 * dice.Size(3);
+  const int64_t samples = dice.Between(1, 3);
+  const int64_t length = dice.Size(9);
+  const auto logits = [&](const Shape& shape) {
+    return WithPitch(TensorDesc::RowMajor(dtype, shape), device.PitchOfLogits(classes, dtype));
+  };
+  const TensorDesc stacked = logits({samples, length, classes});
+  const TensorDesc weight = TensorDesc::RowMajor(dtype, {classes, width});
+  switch (dice.Between(0, 2)) {
+    case 0:
+      return ProductOf(dice, stacked, weight.BroadcastTo({samples, classes, width}), dtype);
+    case 1:
+      return ProductOf(dice, Flipped(logits({length, classes})),
+                       TensorDesc::RowMajor(dtype, {length, width}), DType::kF32);
+    default:
+      Case test = ProductOf(dice, TensorDesc::RowMajor(dtype, {samples, length, width}),
+                            Flipped(weight).BroadcastTo({samples, width, classes}), dtype);
+      test.outputs[0].desc = stacked;
+      test.outputs[0].keep_layout = true;
+      return test;
+  }
 }
 
 }  // namespace lockstep::kernel_testing

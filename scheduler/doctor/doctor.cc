@@ -39,6 +39,8 @@ std::vector<Case> CasesFor(const Device& device, const KernelCases& row, bool fu
   for (Case& test : kernel_testing::ActivatedMatmulCases(full ? row.count / 3 : kQuickCases)) {
     if (device.FusesActivation(ChooseSpec(device, test))) cases.push_back(std::move(test));
   }
+  for (Case& test : kernel_testing::LogitsMatmulCases(device, full ? row.count / 5 : kQuickCases))
+    cases.push_back(std::move(test));
   return cases;
 }
 

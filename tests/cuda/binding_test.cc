@@ -2,6 +2,7 @@
 // prepared, cuDNN itself accepts its graphs, and NVRTC compiles what is generated.
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <filesystem>
@@ -83,6 +84,12 @@ TEST_P(Binding, CudnnHasAnEngineForEachOfItsKernelsOnAmpereAndHopper) {
   }
 }
 
+TEST_P(Binding, CudnnHasAnEngineForEachOfItsKernelsWithTf32) {
+  const int64_t refused = Count().dnn_refusals;
+  Bind(*cuda::OpenGpu({.tf32 = true}), 1);
+  EXPECT_EQ(Count().dnn_refusals - refused, 0);
+}
+
 TEST_P(Binding, NvrtcCompilesEveryGeneratedKernelForOneWorkerAndTwo) {
   const std::unique_ptr<Device> device = cuda::OpenGpu({});
   Bind(*device, 1);
@@ -138,6 +145,31 @@ TEST(Nvrtc, KeepsItsResultsAndFallsBackToPtxForANewerGpu) {
   EXPECT_THAT(ErrorOf([] { cuda::CompileKernels(std::array<std::string, 1>{"nonsense"}, 80); },
                       ErrorKind::kFailed),
               testing::HasSubstr("generated.cu(1): error"));
+}
+
+// The bytes of its arena, for a step of GPT-2 with that many tokens in its vocabulary.
+int64_t BindGpt2(int64_t vocab, const Recipe& recipe) {
+  const proto::Plan plan =
+      TracedModel(Gpt2Config{vocab, 1024, 1, 12, 768}, TokenSamples(1024), Loss::kCrossEntropy)
+          .Compile(recipe, {{1}, {16}});
+  const std::unique_ptr<Device> device = cuda::OpenGpu({});
+  int64_t bytes = 0;
+  for (const auto& call : plan.train(0).schedules(0).calls()) {
+    const Executable executable(Localize(FromProto(plan.graphs(call.graph())), 0), *device);
+    bytes = std::max(bytes, executable.arena_bytes());
+  }
+  return bytes;
+}
+
+TEST(Vocabulary, OfAnySizeIsMultipliedInWholeVectorsWithNoCopyOfTheLogits) {
+  for (const Recipe& recipe :
+       {Recipe{}, Recipe{.bf16 = true}, Recipe{.bf16 = true, .micro_batch = 4}}) {
+    const int64_t whole = Count().whole_terms;
+    const int64_t ragged = Count().ragged_terms;
+    const int64_t arena_bytes = BindGpt2(50257, recipe);
+    EXPECT_LT(Count().ragged_terms - ragged, (Count().whole_terms - whole) / 1000);
+    EXPECT_LE(arena_bytes, BindGpt2(50304, recipe));
+  }
 }
 
 TEST(Epilogue, TakesEachReluAndInBf16EachGelu) {

@@ -2,9 +2,11 @@
 #include <cublasLt.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "kernels/base/error.h"
+#include "kernels/cuda/emulator/emulator.h"
 #include "kernels/cuda/emulator/state.h"
 #include "kernels/expr.h"
 
@@ -40,6 +42,10 @@ struct Stack {
 
   int64_t OffsetOf(int64_t matrix, int64_t row, int64_t column) const {
     return matrix * step + (transposed ? row * pitch + column : column * pitch + row);
+  }
+  bool IsInWholeVectors() const {
+    return std::ranges::all_of(std::array{transposed ? columns : rows, pitch, step},
+                               [&](int64_t size) { return size * SizeOf(dtype) % 16 == 0; });
   }
   bool LiesAt(const void* data) const {
     return IsOnGpu(data, (OffsetOf(count - 1, rows - 1, columns - 1) + 1) * SizeOf(dtype));
@@ -93,12 +99,13 @@ struct Problem {
                : value;
   }
 
-  void Multiply(const void* a_data, const void* b_data, void* d_data) const {
+  void Multiply(const void* a_data, const void* b_data, float beta, void* d_data) const {
     for (int64_t i = 0; i < d.count * d.columns * d.rows; ++i) {
       const int64_t row = i % d.rows;
       const int64_t column = i / d.rows % d.columns;
       const int64_t matrix = i / d.rows / d.columns;
       double sum = Has(CUBLASLT_EPILOGUE_BIAS) ? LoadElement(d.dtype, bias, row) : 0;
+      if (beta != 0) sum += beta * LoadElement(d.dtype, d_data, d.OffsetOf(matrix, row, column));
       for (int64_t k = 0; k < a.columns; ++k) {
         sum += Factor(a, a_data, a.OffsetOf(matrix, row, k)) *
                Factor(b, b_data, b.OffsetOf(matrix, k, column));
@@ -133,7 +140,7 @@ cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t /*handle*/) { return CUBLAS_STATUS_SUCCESS; }
 
 // Its algorithm relies on all the alignment that it is promised. Like the real ones, it has an
-// epilogue only for operands in whole vectors.
+// activation only for operands in whole vectors, and finds out too late that a bias is not.
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t operation, cublasLtMatrixLayout_t a,
     cublasLtMatrixLayout_t b, cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t d,
@@ -148,14 +155,19 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
                           alignment(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES),
                           alignment(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES)}},
                 .workspaceSize = kWorkspaceBytes};
-  *found = problem.epilogue == CUBLASLT_EPILOGUE_DEFAULT || results[0].algo.data[2] >= 16 ? 1 : 0;
+  const bool activates = problem.Has(CUBLASLT_EPILOGUE_RELU) || problem.Has(CUBLASLT_EPILOGUE_GELU);
+  *found = !activates || results[0].algo.data[2] >= 16 ? 1 : 0;
+  const bool whole = results[0].algo.data[0] >= 16 && problem.a.IsInWholeVectors() &&
+                     problem.b.IsInWholeVectors() && problem.d.IsInWholeVectors();
+  (whole ? Count().whole_terms : Count().ragged_terms) +=
+      problem.d.count * problem.d.rows * problem.d.columns * problem.a.columns;
   return *found == 0 ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t operation,
                               const void* alpha, const void* a, cublasLtMatrixLayout_t a_layout,
                               const void* b, cublasLtMatrixLayout_t b_layout, const void* beta,
-                              const void* /*c*/, cublasLtMatrixLayout_t /*c_layout*/, void* d,
+                              const void* c, cublasLtMatrixLayout_t /*c_layout*/, void* d,
                               cublasLtMatrixLayout_t d_layout,
                               const cublasLtMatmulAlgo_t* algorithm, void* workspace,
                               size_t workspace_bytes, cudaStream_t stream) {
@@ -165,19 +177,21 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
     return std::bit_cast<uintptr_t>(address) % unit == 0;
   };
   if (!is_aligned(a, algorithm->data[0]) || !is_aligned(b, algorithm->data[1]) ||
-      !is_aligned(d, algorithm->data[2]) || !is_aligned(workspace, 256)) {
+      !is_aligned(d, algorithm->data[2]) || !is_aligned(workspace, 256) ||
+      (problem.Has(CUBLASLT_EPILOGUE_BIAS) && !is_aligned(problem.bias, 16))) {
     return Refuse(CUBLAS_STATUS_INVALID_VALUE, "an operand is less aligned than was promised");
   }
   if (!problem.a.LiesAt(a) || !problem.b.LiesAt(b) || !problem.d.LiesAt(d) ||
       workspace_bytes < kWorkspaceBytes || !IsOnGpu(workspace, kWorkspaceBytes)) {
     return Refuse(CUBLAS_STATUS_INVALID_VALUE, "an operand does not lie in the GPU's memory");
   }
-  if (*static_cast<const float*>(alpha) != 1 || *static_cast<const float*>(beta) != 0) {
-    return Refuse(CUBLAS_STATUS_NOT_SUPPORTED, "scaling is not emulated");
+  const float kept = *static_cast<const float*>(beta);
+  if (*static_cast<const float*>(alpha) != 1 || c != d) {
+    return Refuse(CUBLAS_STATUS_NOT_SUPPORTED, "only an unscaled product in place is emulated");
   }
   const cudaError_t status = EnqueueKernel(stream, [=] {
     std::fill_n(static_cast<char*>(workspace), kWorkspaceBytes, 1);
-    problem.Multiply(a, b, d);
+    problem.Multiply(a, b, kept, d);
     return "";
   });
   return status == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;

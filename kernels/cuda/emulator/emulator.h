@@ -24,6 +24,10 @@ struct Counters {
   std::atomic<int64_t> graph_launches;
   std::atomic<int64_t> dnn_plans;  // Graphs that cuDNN has an engine for.
   std::atomic<int64_t> dnn_refusals;
+  // Multiply-adds of the products that cuBLASLt was asked to plan, by whether they meet its
+  // manual's conditions for the fastest kernels.
+  std::atomic<int64_t> whole_terms;
+  std::atomic<int64_t> ragged_terms;
   std::atomic<int64_t> cubins;     // Real ones that were loaded. Their kernels do nothing here.
   std::atomic<int64_t> work_done;  // Kernels and copies that have run.
 };

@@ -114,6 +114,10 @@ std::unique_ptr<Product> Product::Plan(Handles& handles, const ProductProblem& p
                              problem.b.pitch, problem.y.pitch}) {
     if (size > INT32_MAX) return nullptr;
   }
+  // The heuristic is reported to accept a bias that its kernel then cannot read.
+  if (problem.has_bias && problem.alignment < kVectorBytes) return nullptr;
+  const bool has_epilogue = problem.has_bias || problem.activation;
+  if (problem.adds_to_result && (has_epilogue || problem.result != DType::kF32)) return nullptr;
   constexpr int64_t kPreactivationUnit = 8;
   if (problem.keeps_preactivation && problem.y.pitch % kPreactivationUnit != 0) return nullptr;
   std::unique_ptr<Product> product(new Product(handles, problem));
@@ -122,10 +126,10 @@ std::unique_ptr<Product> Product::Plan(Handles& handles, const ProductProblem& p
 
 void Product::Run(const Operands& operands, void* workspace, const GpuStream& stream) {
   const float one = 1;
-  const float zero = 0;
+  const float kept = problem_.adds_to_result ? 1 : 0;
   SetEpilogueOperands(operands.bias, operands.preactivation);
   Check(cublasLtMatmul(handles_.blas(), operation_.get(), &one, operands.b, b_.get(), operands.a,
-                       a_.get(), &zero, operands.y, y_.get(), operands.y, y_.get(), &choice_.algo,
+                       a_.get(), &kept, operands.y, y_.get(), operands.y, y_.get(), &choice_.algo,
                        workspace, choice_.workspaceSize, stream.Use()),
         "multiply matrices");
 }

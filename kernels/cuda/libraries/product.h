@@ -8,6 +8,8 @@
 
 namespace lockstep::cuda {
 
+inline constexpr int64_t kVectorBytes = 16;
+
 // y = activation(a · b + bias), summed in f32. y lies by rows. The bias, and the copy of y before
 // its activation, have y's type.
 struct ProductProblem {
@@ -17,6 +19,7 @@ struct ProductProblem {
   bool has_bias = false;
   std::optional<ExprOp> activation;  // kRelu or kGeluTanh.
   bool keeps_preactivation = false;
+  bool adds_to_result = false;  // y += a · b, in f32 and with no epilogue.
   bool tf32 = false;
   int64_t alignment = 1;  // Of every operand.
 };

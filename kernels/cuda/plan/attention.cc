@@ -98,6 +98,21 @@ bool DnnGradientMayBeNan(const kernel::Attention& op, const Shape& q, const Shap
   return (!op.causal && k[2] % 128 == 64) || q[2] == 1;
 }
 
+// cuDNN's frontend takes a float for each query off the workspace, and hands on the rest as it
+// lies.
+bool DnnGradientHasAnAlignedWorkspace(Piece piece, const Shape& q) {
+  return piece.samples * piece.heads * q[2] * SizeOf(DType::kF32) % kDnnAlignment == 0;
+}
+
+bool TryDnnGradient(const kernel::Attention& op, Chain& chain) {
+  const Shape q = chain.Input(1).desc.shape;
+  const Shape k = chain.Input(2).desc.shape;
+  if (NumElements(q) == 0 || k[2] == 0) return false;
+  const Piece piece = GradientPiece(q, k, chain.context().memory_bytes);
+  return DnnGradientCanBeCaptured(k) && !DnnGradientMayBeNan(op, q, k) &&
+         DnnGradientHasAnAlignedWorkspace(piece, q) && TryDnnAttention(chain, piece);
+}
+
 }  // namespace
 
 void Plan(const kernel::Attention& op, Chain& chain) {
@@ -106,12 +121,7 @@ void Plan(const kernel::Attention& op, Chain& chain) {
 }
 
 void Plan(const kernel::AttentionGrad& op, Chain& chain) {
-  const Shape q = chain.Input(1).desc.shape;
-  const Shape k = chain.Input(2).desc.shape;
-  const bool fused = NumElements(q) > 0 && k[2] > 0 && DnnGradientCanBeCaptured(k) &&
-                     !DnnGradientMayBeNan(op, q, k) &&
-                     TryDnnAttention(chain, GradientPiece(q, k, chain.context().memory_bytes));
-  if (!fused) gpu::Plan(op, chain);
+  if (!TryDnnGradient(op, chain)) gpu::Plan(op, chain);
 }
 
 }  // namespace lockstep::cuda

@@ -1,10 +1,28 @@
+#include <algorithm>
+
 #include "kernels/base/error.h"
-#include "kernels/cuda/libraries/product.h"
 #include "kernels/cuda/plan/kernels.h"
+#include "kernels/cuda/plan/product_pieces.h"
 #include "kernels/layouts.h"
 
 namespace lockstep::cuda {
 namespace {
+
+void AddPiece(Chain& chain, const ProductPiece& piece, const std::shared_ptr<Product>& product,
+              const Operand& y, const Operand& workspace) {
+  chain.Add([=, &chain](const Call& call) {
+    const auto at = [&](const Operand& operand, int64_t element) {
+      return call.At(operand) + element * SizeOf(operand.desc.dtype);
+    };
+    const ProductProblem& problem = piece.problem;
+    const int64_t corner = problem.y.OffsetOf(piece.row, piece.column);
+    product->Run({at(chain.Input(0), problem.a.OffsetOf(piece.row, piece.depth)),
+                  at(chain.Input(1), problem.b.OffsetOf(piece.depth, piece.column)), at(y, corner),
+                  problem.has_bias ? at(chain.Input(2), piece.column) : nullptr,
+                  problem.keeps_preactivation ? at(chain.Output(1), corner) : nullptr},
+                 call.At(workspace), GpuStream::Of(call.stream));
+  });
+}
 
 // Adds a · b into `y`, with the kernel's whole epilogue or none of it, if cuBLASLt can.
 bool TryProduct(Chain& chain, const Operand& y, bool with_epilogue) {
@@ -22,14 +40,16 @@ bool TryProduct(Chain& chain, const Operand& y, bool with_epilogue) {
     problem.activation = std::get<kernel::Matmul>(spec.op).activation;
     problem.keeps_preactivation = spec.outputs.size() > 1;
   }
-  const std::shared_ptr<Product> product = Product::Plan(chain.context().handles, problem);
-  if (!product) return false;
-  chain.Add([=, &chain, workspace = chain.Workspace(product->workspace_bytes())](const Call& call) {
-    product->Run({call.At(chain.Input(0)), call.At(chain.Input(1)), call.At(y),
-                  problem.has_bias ? call.At(chain.Input(2)) : nullptr,
-                  problem.keeps_preactivation ? call.At(chain.Output(1)) : nullptr},
-                 call.At(workspace), GpuStream::Of(call.stream));
-  });
+  const std::vector<ProductPiece> pieces = CutProduct(problem);
+  std::vector<std::shared_ptr<Product>> products;
+  int64_t workspace_bytes = 0;
+  for (const ProductPiece& piece : pieces) {
+    products.push_back(Product::Plan(chain.context().handles, piece.problem));
+    if (!products.back()) return false;
+    workspace_bytes = std::max(workspace_bytes, products.back()->workspace_bytes());
+  }
+  const Operand workspace = chain.Workspace(workspace_bytes);
+  for (size_t i = 0; i < pieces.size(); ++i) AddPiece(chain, pieces[i], products[i], y, workspace);
   return true;
 }
 

@@ -51,6 +51,7 @@ Functions::Id Functions::Generated(std::string source) {
 }
 
 void Functions::CompilePending() {
+  if (pending_.empty()) return;
   const std::vector<std::string> sources = std::exchange(pending_, {});
   std::vector<std::string> images = CompileKernels(sources, capability_);
   for (size_t i = 0; i < sources.size(); ++i) {
@@ -65,7 +66,7 @@ void Functions::CompilePending() {
 void Functions::Launch(Id function, const gpu::Grid& grid, std::span<const std::byte> arguments,
                        Stream& stream, const KernelArgs& /*reachable*/) {
   cudaStream_t handle = GpuStream::Of(stream).Use();
-  if (!pending_.empty()) CompilePending();
+  CompilePending();
   if (kernels_[function] == nullptr) throw Failure("a kernel that failed to compile cannot run");
   const dim3 blocks(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.blocks_y));
   void* only = const_cast<std::byte*>(arguments.data());

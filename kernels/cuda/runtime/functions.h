@@ -24,6 +24,8 @@ class Functions final : public gpu::Target {
   }
   void Launch(Id function, const gpu::Grid& grid, std::span<const std::byte> arguments,
               Stream& stream, const KernelArgs& reachable) override;
+  // Compiles and loads the generated kernels that are new, side by side. Launch does so too.
+  void CompilePending();
 
  private:
   struct Library {
@@ -33,8 +35,6 @@ class Functions final : public gpu::Target {
     void Load(const char* code);
     cudaKernel_t Find(const char* name) const;
   };
-
-  void CompilePending();
 
   int capability_;
   std::vector<cudaKernel_t> kernels_;  // By id.

@@ -62,7 +62,7 @@ class Chain : public Kernel {
   }
 
   // The back end's own steps, on the kernel's first inputs. No operand is empty, there is no bias,
-  // and a product is row-major and f32.
+  // and a product lies by rows and is f32.
   virtual void AddProduct(const Operand& y) = 0;
   virtual void AddConvolution(const Operand& result) = 0;
   virtual void AddAverage(const kernel::Pool& op, bool backward) = 0;
