@@ -1,11 +1,11 @@
 #include "engine/training/experiment.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <set>
 
-#include "comm/testing/ranks.h"
 #include "engine/autograd/gradients.h"
 #include "engine/ops/ops.h"
 #include "engine/ops/random.h"
@@ -14,6 +14,7 @@
 #include "engine/training/objective.h"
 #include "engine/training/plan_mesh.h"
 #include "engine/training/replica.h"
+#include "kernels/devices.h"
 #include "proto/plan.pb.h"
 
 namespace lockstep {
@@ -47,14 +48,14 @@ struct RankResults {
   std::map<std::string, std::vector<std::byte>> shards;
 };
 
-RankResults TrainRank(const Experiment& experiment, const proto::Plan& plan, int rank, int threads,
-                      Store& store) {
-  const TestDevice device("cpu", threads);
+RankResults TrainRank(const Experiment& experiment, const proto::Plan& plan, int rank,
+                      Device& device, Store& store) {
+  const TestDevice for_the_data("cpu");
   const Parallelism mesh = MeshOf(plan);
   Replica replica(
-      plan, *device,
+      plan, device,
       JoinGroups(plan, {.rank = rank, .size = mesh.ranks(), .deadline = std::chrono::minutes(1)},
-                 [&](const GroupOptions& group) { return Connect("shm", group, store); }));
+                 [&](const GroupOptions& group) { return Connect("shm", group, store, &device); }));
   RankResults results;
   const int64_t steps = std::ssize(experiment.batches);
   const Cadence cadence(experiment.recipe.sync, mesh.data, steps, steps);
@@ -141,6 +142,38 @@ Experiment Transformer() {
   return experiment;
 }
 
+Experiment Clipped(Experiment experiment) {
+  experiment.recipe.clip_norm = 0.1;
+  return experiment;
+}
+
+Experiment DeepConvNet() {
+  return WithConfig(
+      SequentialConfig{{layer::Conv2d{5, {3, 3}, {1, 1}, {1, 1}}, layer::BatchNorm{}, layer::Silu{},
+                        layer::Conv2d{4, {3, 3}}, layer::Tanh{}, layer::MaxPool{{{2, 2}, {2, 2}}},
+                        layer::Flatten{}, layer::Dropout{0.3}, layer::Linear{7}, layer::Tanh{},
+                        layer::Linear{kClasses}}},
+      {DType::kF32, {2, 6, 6}}, {});
+}
+
+Experiment SmallLlama(bool tied) {
+  return WithConfig(LlamaConfig{kClasses, 8, 2, 6, 24, 3, 10, 100, tied}, {DType::kI32, {6}}, {6});
+}
+
+Experiment Reproducible(Experiment experiment, int64_t micro_batch) {
+  experiment.recipe.reproducible = true;
+  experiment.recipe.micro_batch = micro_batch;
+  return Clipped(std::move(experiment));
+}
+
+void ExpectSameBits(const NamedValues& actual, const NamedValues& expected) {
+  for (const auto& [name, values] : expected) {
+    ASSERT_TRUE(std::ranges::equal(std::as_bytes(std::span(actual.at(name))),
+                                   std::as_bytes(std::span(values))))
+        << name;
+  }
+}
+
 NamedValues TrainEagerly(const Experiment& experiment) {
   const TestDevice device;
   const Recipe& recipe = experiment.recipe;
@@ -203,6 +236,12 @@ NamedValues TrainEagerly(const Experiment& experiment) {
 }
 
 NamedValues TrainCompiled(const Experiment& experiment, Parallelism mesh, int threads) {
+  return TrainCompiled(experiment, std::move(mesh),
+                       [&](int /*rank*/) { return OpenDevice("cpu", {.threads = threads}); });
+}
+
+NamedValues TrainCompiled(const Experiment& experiment, Parallelism mesh,
+                          const DeviceOpener& open) {
   const TracedModel model(experiment.model(), experiment.Spec(), experiment.recipe.loss);
   if (mesh.stage_of_block.empty())
     mesh.stage_of_block =
@@ -214,7 +253,7 @@ NamedValues TrainCompiled(const Experiment& experiment, Parallelism mesh, int th
 
   std::vector<RankResults> ranks(mesh.ranks());
   RunWithStore(mesh.ranks(), [&](int rank, Store& store) {
-    ranks[rank] = TrainRank(experiment, plan, rank, threads, store);
+    ranks[rank] = TrainRank(experiment, plan, rank, *open(rank), store);
   });
   NamedValues results = ranks[0].figures;
   for (const RankResults& rank : ranks)

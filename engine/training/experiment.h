@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "comm/testing/ranks.h"
 #include "engine/models/models.h"
 #include "engine/testing/tensors.h"
 #include "engine/training/traced_model.h"
@@ -29,7 +30,12 @@ struct Experiment {
 
 Experiment WithConfig(const ModelConfig& config, const TensorType& input, const Shape& target);
 Experiment ConvNet();
+Experiment DeepConvNet();
 Experiment Transformer();
+Experiment SmallLlama(bool tied);
+
+Experiment Clipped(Experiment experiment);
+Experiment Reproducible(Experiment experiment, int64_t micro_batch);  // And clipped.
 
 // The oracle: an ordinary eager loop over the micro-batches, on one device. It gives "loss" and
 // "norm" by step, the final variables by name, and "evaluation": the three sums of the first batch
@@ -40,5 +46,8 @@ NamedValues TrainEagerly(const Experiment& experiment);
 // among the stages, unless the mesh says how. Any two ranks that hold one value must have the same
 // bits.
 NamedValues TrainCompiled(const Experiment& experiment, Parallelism mesh = {}, int threads = 1);
+NamedValues TrainCompiled(const Experiment& experiment, Parallelism mesh, const DeviceOpener& open);
+
+void ExpectSameBits(const NamedValues& actual, const NamedValues& expected);
 
 }  // namespace lockstep

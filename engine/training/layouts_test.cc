@@ -17,11 +17,6 @@ std::string Describe(const Parallelism& mesh) {
                       NameOf(mesh.shard), mesh.recompute ? "_recompute" : "");
 }
 
-Experiment Clipped(Experiment experiment) {
-  experiment.recipe.clip_norm = 0.1;
-  return experiment;
-}
-
 Experiment Mlp() {
   return WithConfig(
       SequentialConfig{{layer::Linear{7}, layer::Tanh{}, layer::Dropout{0.2}, layer::Linear{6},
@@ -29,21 +24,8 @@ Experiment Mlp() {
       {DType::kF32, {9}}, {});
 }
 
-Experiment DeepConvNet() {
-  return WithConfig(
-      SequentialConfig{{layer::Conv2d{5, {3, 3}, {1, 1}, {1, 1}}, layer::BatchNorm{}, layer::Silu{},
-                        layer::Conv2d{4, {3, 3}}, layer::Tanh{}, layer::MaxPool{{{2, 2}, {2, 2}}},
-                        layer::Flatten{}, layer::Dropout{0.3}, layer::Linear{7}, layer::Tanh{},
-                        layer::Linear{kClasses}}},
-      {DType::kF32, {2, 6, 6}}, {});
-}
-
 Experiment Gpt2OfThreeHeads(double dropout) {
   return WithConfig(Gpt2Config{kClasses, 8, 3, 3, 12, dropout}, {DType::kI32, {6}}, {6});
-}
-
-Experiment SmallLlama(bool tied) {
-  return WithConfig(LlamaConfig{kClasses, 8, 2, 6, 24, 3, 10, 100, tied}, {DType::kI32, {6}}, {6});
 }
 
 void ExpectTheResultOfOneDevice(const Experiment& experiment, const Parallelism& mesh) {
@@ -225,20 +207,6 @@ TEST(Layouts, RandomGraphsOnRandomMeshesMatchOneDevice) {
     Experiment experiment = TangledExperiment(seed, draws);
     if (draws.Int(0, 2) > 0) experiment.recipe.micro_batch = draws.Int(1, 4);
     ExpectTheResultOfOneDevice(experiment, DrawMesh(draws, experiment));
-  }
-}
-
-Experiment Reproducible(Experiment experiment, int64_t micro_batch) {
-  experiment.recipe.reproducible = true;
-  experiment.recipe.micro_batch = micro_batch;
-  return Clipped(std::move(experiment));
-}
-
-void ExpectSameBits(const NamedValues& actual, const NamedValues& expected) {
-  for (const auto& [name, values] : expected) {
-    ASSERT_TRUE(std::ranges::equal(std::as_bytes(std::span(actual.at(name))),
-                                   std::as_bytes(std::span(values))))
-        << name;
   }
 }
 
