@@ -114,6 +114,20 @@ TEST_P(EachMethod, ANonFiniteSampleOnOneWorkerEndsTheJobAtItsStep) {
   EXPECT_THAT(result.err, HasSubstr("not finite (NaN) at step 6"));
 }
 
+TEST_P(EachMethod, NeitherMicroBatchesNorAProfileNorBf16ChangeWhatItLearns) {
+  Train(With({kWideLayers, "output=plain"}));
+  Train(With({kWideLayers, "output=profiled", "--profile"}));
+  ExpectSameBits("profiled", "plain");
+  const std::vector<float> losses = Series("step", "loss", "plain");
+  // Micro-batches of 2 leave each worker the samples that it had, and so the signs that it sends.
+  for (const auto& [key, tolerance] :
+       {std::pair{"train.micro_batch=2", 1e-3F}, {"train.precision=bf16", 2e-2F}}) {
+    Train(With({kWideLayers, key, "--fresh"}));
+    EXPECT_THAT(Series("step", "loss"), testing::Pointwise(testing::FloatNear(tolerance), losses))
+        << key;
+  }
+}
+
 TEST_P(EachMethod, SendsWhatThePlanSays) {
   Train(
       With({"model.layers=[{linear: {features: 512}}, {linear: {features: 512}}, {linear: "

@@ -65,6 +65,18 @@ def test_frozen_weights_have_no_state_and_are_not_saved_but_a_resume_finds_them(
     tuning.assert_losses_match(run)
 
 
+@pytest.mark.parametrize("method", ["one_bit", "power_sgd", "block_momentum", "diloco", "async"])
+def test_a_sync_method_trains_the_adapters_and_leaves_the_base_as_it_was(tunings, method):
+    tuning = tunings("llama3")
+    job = {**tuning.job, "cluster": {"workers": 2}, "sync": {"type": method}}
+    if method in ("one_bit", "power_sgd"):
+        job["sync"]["warmup"] = 2
+    run = launch(job, tuning.folder / method)
+    adapter = export(run)
+    assert all(tensor.any() for tensor in load_file(adapter / "adapter_model.safetensors").values())
+    tuning.assert_logits_match(run, with_adapter(tuning, adapter))
+
+
 def test_targets_have_the_names_that_transformers_shows_and_not_those_in_its_files(tunings):
     job = copy.deepcopy(tunings("vit").job)
     job["model"]["lora"]["targets"] = ["layers.1.attention.q_proj"]
