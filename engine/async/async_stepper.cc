@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <tuple>
 #include <utility>
 
 #include "engine/async/hub.h"
@@ -129,6 +131,7 @@ class AsyncStepper final : public Stepper {
     Notice notice = {replica_.StepAs(PlaceOf(turn.share), StepOf(turn.share), batch),
                      batch.range.size()};
     pushed_.Fetch();
+    turn_has_ended_.store(true, std::memory_order_release);
     notice.carried = vote_;
     if (hub_) return hub_->Hear(0, notice);
     ImmediateStream stream;
@@ -154,6 +157,7 @@ class AsyncStepper final : public Stepper {
       servers_.Run(
           collective::Broadcast{{orders.data()}, std::ssize(std::as_bytes(std::span(orders)))},
           DType::kU8, stream);
+      std::ignore = turn_has_ended_.load(std::memory_order_acquire);
       const auto diverged =
           std::ranges::find(orders, false, [](const Order& order) { return order.notice.applied; });
       if (diverged != orders.end()) {
@@ -216,6 +220,9 @@ class AsyncStepper final : public Stepper {
   Vote vote_;
   PortOnHost pushed_;
   PortOnHost pulled_;
+  // Hands those two to the server's thread. The hub's order to use them does come after the turn,
+  // but by way of other processes, which neither C++ nor ThreadSanitizer counts.
+  std::atomic<bool> turn_has_ended_;
   Server server_;
   std::optional<Hub> hub_;
   StepSums sums_;  // The server's thread's.
