@@ -14,6 +14,14 @@ def test_build_prints_the_commands_folder_last():
     assert all(os.access(folder / name, os.X_OK) for name in ("trainctl", "traind"))
 
 
+def test_a_library_makes_no_shared_object():
+    # `./dev test sanitize` builds every library, and could not link the Python module's.
+    query = ("cquery", "--output=files", "kind(cc_library, //python/... + //kernels/base/...)")
+    files = run_command(ROOT / "dev", "bazel", *query).stdout.split()
+    assert "libvariable.a" in {Path(file).name for file in files}
+    assert not [file for file in files if file.endswith(".so")]
+
+
 def test_exec_runs_in_the_callers_folder_with_the_tools(tmp_path):
     tools = ["trainctl", "traind", "bazel"] + ["mpirun"] * bool(os.environ["LOCKSTEP_MPI_HOME"])
     script = f"pwd; type {' '.join(tools)} >/dev/null && exit 7"
