@@ -111,9 +111,9 @@ TEST(MetalFaultsAvoided, ARemainderOfAQuotientBy65536IsHiddenFromTheCompiler) {
       "");
 }
 
-// In what only Metal has, and in generated source.
+// In what only Metal has, and in generated source. Each stays in its buffers, for the sanitizers.
 constexpr auto kMetalFaults = std::to_array<PlantedFault>({
-    {"AverageOfTheWrongWindow", "PoolGrad", "", "pixel, WindowsOver(", "pixel, WindowOf("},
+    {"AverageOfTheWrongWindow", "PoolGrad", "", "WindowsOver(args.pool, pixel)", "{0, 0, 1, 1}"},
     {"HalfAShuffle", "ArgMax", "", "high << 32 | low", "low"},
     {"GeneratedThreadsOverlap", "Copy", "", "* kBlockThreads + self.index;\n  if (item",
      "* kWarpThreads + self.index;\n  if (item"},
