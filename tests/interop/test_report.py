@@ -137,6 +137,14 @@ def test_it_shows_the_split_the_memory_and_the_profile(report, trained):
             assert page.inner_text("#profile .name") == profile[f"by_{view}"][0]["name"]
 
 
+def test_a_narrow_page_shows_each_ops_time_without_scrolling(report, trained):
+    with report(trained, width=375) as page:
+        table = page.locator("#profile .scrolls:has(.name)")
+        frame = table.bounding_box()
+        time = table.locator("td:nth-child(3)").first.bounding_box()
+        assert time["x"] + time["width"] <= frame["x"] + frame["width"]
+
+
 def test_several_runs_are_overlaid_with_the_keys_that_differ(report, trained, tmp_path):
     other = tmp_path / "run"
     trainctl("launch", trained / "job.yaml", "name=second", "optimizer.lr=0.01", f"output={other}")
